@@ -1,0 +1,3 @@
+from csam_monai.cli import main
+
+main()

@@ -1,0 +1,14 @@
+from typing import Any
+
+
+def crossval(name: str, dataset_dir: str, output_dir: str, overlay: Any = (), **options: Any) -> None:
+    """Train every fold of the bundle NAME, continuing where it stopped, and pool the out-of-fold results.
+
+    Args:
+        overlay: a config overlay or a list of them, such as paper.json.
+        options: train.json's, such as --epochs, --attention or --splits.
+    """
+    from csam_monai.evaluation.crossval import cross_validate
+    from csam_monai.reports import write_report
+
+    print(f"Report: {write_report(cross_validate(name, str(dataset_dir), str(output_dir), overlay, options))}")

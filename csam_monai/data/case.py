@@ -1,0 +1,55 @@
+"""One case of a data set."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from csam_monai.io import Source
+from csam_monai.io.read import stem
+
+_PART_OF_PATIENT = re.compile(
+    r"([_\-. ](frame\d+|4d|ed|es|ax|axial|tra|transverse|sag|sagittal|cor|coronal))+$", re.IGNORECASE
+)
+_PICAI_STUDY = re.compile(r"(\d{5})_\d{7}")
+
+
+@dataclass(frozen=True)
+class Case:
+    """`facts` may hold `phase` (ED or ES), `site`, `appendicitis`, `complicated`, `positive_slices` and `held_out`."""
+
+    id: str
+    patient: str
+    inputs: Mapping[str, Source]
+    label: Source | None = None
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def labelled(self) -> bool:
+        return self.label is not None or "appendicitis" in self.facts
+
+    def unlabelled_data(self) -> dict[str, Any]:
+        return {"id": self.id, **self.inputs}
+
+    def data(self) -> dict[str, Any]:
+        label = {} if self.label is None else {"label": self.label}
+        return {**self.unlabelled_data(), **label, "positive_slices": self.facts.get("positive_slices")}
+
+
+def patient_of(identifier: str) -> str:
+    """Where a data set names no patients: the identifier less a cardiac frame, a view or PI-CAI's study number."""
+    study = _PICAI_STUDY.match(identifier)
+    return study[1] if study else _PART_OF_PATIENT.sub("", identifier) or identifier
+
+
+def as_case(record: Case | Mapping[str, str]) -> Case:
+    """MONAI Label and hand-written configs give {"image": path, "label": path}."""
+    if isinstance(record, Case):
+        return record
+    sources = {key: Source(Path(path)) for key, path in record.items() if key not in ("id", "patient")}
+    label = sources.pop("label", None)
+    identifier = record.get("id") or stem(next(iter(sources.values())).path)
+    return Case(identifier, record.get("patient") or patient_of(identifier), sources, label)

@@ -1,0 +1,98 @@
+"""Reading every case before any work, and reporting all faults at once."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from csam_monai.data.case import Case
+from csam_monai.errors import CsamError, explain, fault, listing, raise_all
+from csam_monai.runtime import rank
+from csam_monai.task import QUESTIONS, Task
+
+Facts = dict[str, Any]
+ODD_SPACING_FACTOR = 4.5  # from the data set's median; more is a lost or wrong header, not a protocol
+
+
+def _source(case: Case) -> str:
+    return f"{case.id} ({next(iter(case.inputs.values()))})"
+
+
+def _set_faults(task: Task, checked: list[tuple[Case, Facts]]) -> Iterator[CsamError]:
+    twins = defaultdict(list)
+    for case, facts in checked:
+        twins[facts["fingerprint"]].append(case)
+    for first, *others in twins.values():
+        if others:
+            remedy = "Remove the duplicates: they would be trained on and scored."
+            yield fault(
+                _source(first),
+                found=f"the same image as {listing(map(_source, others))}",
+                expected="each image once",
+                remedy=remedy,
+            )
+    if checked and not task.classifies:  # CT is resampled along all three axes
+        usual = np.median([facts["spacing"] for _, facts in checked], axis=0)
+        for case, facts in checked:
+            if np.abs(np.log(facts["spacing"] / usual)).max() > np.log(ODD_SPACING_FACTOR):
+                found, expected = (" x ".join(f"{mm:.3g}" for mm in sizes) for sizes in (facts["spacing"], usual))
+                yield fault(
+                    _source(case),
+                    found=f"a spacing of {found} mm",
+                    expected=f"about {expected}, like the others",
+                    remedy="Correct its header, or leave it out.",
+                )
+
+
+def check_cases(cases: Sequence[Case], task: Task, examine: Callable[[Case], Facts]) -> list[Facts]:
+    """Each case's facts, from `examine`. Raises one error that lists every fault."""
+
+    def attempt(case: Case) -> Facts | str:
+        try:
+            return examine(case)
+        except Exception as error:
+            if (message := explain(error)) is None:
+                raise
+            return message
+
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+    try:
+        results = list(tqdm(pool.map(attempt, cases), "Checking", len(cases), unit="case", disable=rank() > 0))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    checked = [(case, facts) for case, facts in zip(cases, results, strict=True) if not isinstance(facts, str)]
+    raise_all([*(result for result in results if isinstance(result, str)), *map(str, _set_faults(task, checked))])
+    return [facts for _, facts in checked]
+
+
+def describe(cases: Sequence[Case], facts: Sequence[Facts], task: Task) -> str:
+    """Spacings, sizes and labels, as lowest / median / highest."""
+
+    def spread(values: Any) -> str:
+        return " / ".join(f"{value:.4g}" for value in np.percentile(values, [0, 50, 100]))
+
+    spacings, shapes = np.array([f["spacing"] for f in facts]), np.array([f["shape"] for f in facts])
+    lines = [
+        f"{len(cases)} cases of {len({case.patient for case in cases})} patients (lowest / median / highest)",
+        f"pixel spacing, mm: {spread(spacings[:, :2])}",
+        f"slice spacing, mm: {spread(spacings[:, 2])}",
+        f"size in plane: {spread(shapes[:, :2])}",
+        f"slices: {spread(shapes[:, 2])}",
+        "views: " + ", ".join(f"{count} {view}" for view, count in Counter(f["view"] for f in facts).items()),
+    ]
+    for name in task.labels:
+        volumes = [f["label_ml"][name] for f in facts if "label_ml" in f]
+        present = [volume for volume in volumes if volume]
+        lines.append(
+            f"label {name}: in {len(present)} of {len(volumes)} masks" + (f", ml: {spread(present)}" if present else "")
+        )
+    for question in QUESTIONS if task.classifies else ():
+        answers = Counter(case.facts.get(question) for case in cases)
+        lines.append(f"label {question}: {answers[1]} yes, {answers[0]} no, {answers[None]} missing")
+    return "\n  ".join(lines)

@@ -1,0 +1,95 @@
+"""A trained bundle on disk: finding it, and loading its weights."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from csam_monai.errors import CsamError, fault, listing, suggest
+from csam_monai.files import read_json, read_record
+from csam_monai.inferers import Ensemble
+from csam_monai.io.weights import load_tensors, load_weights
+from csam_monai.options import needed_by
+
+log = logging.getLogger(__name__)
+WEIGHTS, PROVENANCE, THRESHOLDS = (Path("models", name) for name in ("model.pt", "provenance.json", "thresholds.json"))
+
+
+def _is_bundle(folder: Path) -> bool:
+    return (folder / "configs" / "inference.json").is_file()
+
+
+def shipped_bundles() -> dict[str, Path]:
+    """A wheel holds them inside the package; a checkout, beside it."""
+    package = Path(__file__).resolve().parent.parent
+    folders = [*package.glob("bundles/*"), *package.parent.glob("bundles/*")]
+    return {folder.name: folder for folder in sorted(folders) if _is_bundle(folder)}
+
+
+def find_bundle(where: str | Path) -> Path:
+    """A bundle's folder, the run that holds it, or the name of a shipped one."""
+    folder = Path(str(where)).expanduser().resolve()
+    found = [folder] if _is_bundle(folder) else [child for child in folder.glob("*") if _is_bundle(child)]
+    if len(found) == 1:
+        return found[0]
+    if str(where) in shipped_bundles():
+        return shipped_bundles()[str(where)]
+    raise CsamError(f"'{where}' is no bundle, run or bundle name. {suggest(where, shipped_bundles())}")
+
+
+def weights_of(bundle: Path) -> Path:
+    if not (bundle / WEIGHTS).is_file():
+        raise CsamError(
+            f"{bundle} has no trained weights ({WEIGHTS}). Train them with\n"
+            f"  python -m monai.bundle run training --config_file {bundle / 'configs' / 'train.json'} "
+            f"--dataset_dir DATA --output_dir RUN\nand then use the configs in RUN/{bundle.name}/configs."
+        )
+    return bundle / WEIGHTS
+
+
+def provenance_of(bundle: Path) -> dict[str, Any]:
+    return read_record(bundle / PROVENANCE) if (bundle / PROVENANCE).is_file() else {}
+
+
+def members(bundle_root: str | Path, ensemble: str | Sequence[str] | None = None) -> list[Path]:
+    """The bundle itself; or with `ensemble`, a cross-validation's folds or a list of runs."""
+    if ensemble is None:
+        return [Path(bundle_root)]
+    if isinstance(ensemble, str | os.PathLike):
+        folds = sorted(Path(ensemble).glob("fold_*"))
+        if not folds or not (Path(ensemble) / "summary.json").is_file():
+            expected = "the folder of a finished `csam crossval`, or a list of runs"
+            raise fault(
+                ensemble, found="no pooled results", expected=expected, remedy="Finish it, or correct --ensemble."
+            )
+        return [find_bundle(fold) for fold in folds]
+    return [find_bundle(member) for member in ensemble]
+
+
+def _model_settings(bundle: Path) -> dict[str, Any]:
+    settings = needed_by(read_json(bundle / "configs" / "inference.json"), ("network_def", "preprocessing", "window"))
+    return {key: value for key, value in settings.items() if key != "trained_on"}
+
+
+def load_network(network_def: nn.Module, bundle_root: str, ensemble: str | Sequence[str] | None = None) -> nn.Module:
+    networks = []
+    for bundle in members(bundle_root, ensemble):
+        own, theirs = _model_settings(Path(bundle_root)), _model_settings(bundle)
+        if different := [key for key in {**own, **theirs} if own.get(key) != theirs.get(key)]:
+            remedy = "Use one member's inference.json, and members of one variant."
+            raise fault(
+                bundle, found=f"other {listing(different)}", expected=f"the settings of {bundle_root}", remedy=remedy
+            )
+        network = network_def if ensemble is None else copy.deepcopy(network_def)
+        weights, provenance = weights_of(bundle), provenance_of(bundle)
+        load_weights(network, load_tensors(weights), weights)
+        if provenance.get("epochs_done") != provenance.get("epochs"):
+            log.warning("%s is unfinished: epoch %s of %s.", bundle, provenance["epochs_done"], provenance["epochs"])
+        networks.append(network)
+    return (networks[0] if ensemble is None else Ensemble(networks)).eval()

@@ -1,0 +1,64 @@
+"""A folder of results: tables, previews and a summary."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from csam_monai.errors import fault
+from csam_monai.evaluation.analysis import Tables
+from csam_monai.files import read_record, read_table, write_file, write_record, write_table
+
+# Further tables, with the columns that they have even when there is no row.
+TABLES = {
+    "lesions": ["id", "lesion", "score", "volume_ml", "i", "j", "k", "right_mm", "anterior_mm", "superior_mm"],
+    "detections": ["id", "is_lesion", "score", "iou"],
+    "volume_curves": ["id", "frame"],
+    "gates": ["id", "level", "slice", "gate"],
+    "attention": ["id", "slice", "attention"],
+    "voxel_uncertainty": ["measure", "level", "right", "wrong"],
+}
+RESULT_NAMES = (
+    "cases.csv",
+    "results.csv",
+    "summary.json",
+    "report.html",
+    "previews",
+    "run.json",
+    *(f"{name}.csv" for name in TABLES),
+)
+
+
+@dataclass
+class Results:
+    folder: Path
+    summary: dict[str, Any]
+    tables: Tables
+
+    @classmethod
+    def read(cls, folder: Path) -> Results:
+        if not (folder / "summary.json").is_file():
+            expected = "the results of a finished training, evaluation or cross-validation"
+            raise fault(
+                folder, found="no summary.json", expected=expected, remedy="Finish the run, or correct the path."
+            )
+        results = cls(folder, read_record(folder / "summary.json"), {})
+        results.tables = {name: read_table(results.path_of(name)) for name in results.summary["tables"]}
+        return results
+
+    def path_of(self, table: str) -> Path:
+        return self.folder / ("results.csv" if table == "cases" and not self.summary["scored"] else f"{table}.csv")
+
+    def preview_path(self, identifier: str) -> Path:
+        return self.folder / "previews" / f"{identifier}.npz"
+
+    def write(self, previews: Mapping[str, bytes]) -> None:
+        for identifier, content in previews.items():
+            write_file(self.preview_path(identifier), content)
+        for name, table in self.tables.items():
+            write_table(self.path_of(name), table)
+        write_record(
+            self.folder / "summary.json", {**self.summary, "tables": list(self.tables)}
+        )  # last: it marks the end

@@ -1,0 +1,70 @@
+"""NIfTI in and out."""
+
+import gzip
+import math
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from nibabel.openers import ImageOpener
+
+from csam_monai.errors import fault
+from csam_monai.files import write_file
+from csam_monai.io.scan import Scan, check_shape, make_scan
+
+MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+BEST_DEFLATE_RATIO = 1032
+
+
+def _world_affine(path: Path, header: Any) -> np.ndarray:
+    """The affine with the true spacing. Some files, ACDC's among them, leave either it or pixdim at 1 mm."""
+    affine = header.get_best_affine()
+    stated, pixdim = np.linalg.norm(affine[:3, :3], axis=0), np.array(header.get_zooms()[:3])
+    if not np.allclose(stated, pixdim, rtol=0.01) and not np.allclose(pixdim, 1):
+        if not np.allclose(stated, 1):
+            raise fault(
+                path,
+                found=f"voxels of {stated.round(3)} mm in the sform but {pixdim.round(3)} in pixdim",
+                expected="one spacing",
+                remedy="Correct whichever is wrong.",
+            )
+        affine[:3, :3] *= pixdim
+    affine[:3] *= MM_PER_UNIT.get(header.get_xyzt_units()[0], 1.0)
+    return affine
+
+
+def read_nifti(path: Path) -> Scan:
+    image: Any = nib.load(path)
+    check_shape(path, image.shape)
+    room = path.stat().st_size * (BEST_DEFLATE_RATIO if path.suffix.lower() == ".gz" else 1)
+    if math.prod(image.shape) * image.get_data_dtype().itemsize > room:
+        raise EOFError("the file is too short for the voxels that its header claims")
+    with ImageOpener(str(path)) as stream:
+        holder = {"image": nib.FileHolder(fileobj=stream.fobj)}
+        array = np.asanyarray(type(image).from_file_map(holder, mmap=False).dataobj)
+        stream.read(1)  # reaching the end makes gzip verify its checksum
+    header = image.header
+    oriented = bool(header["sform_code"] or header["qform_code"])
+    return make_scan(path, array, _world_affine(path, header), header=header, oriented=oriented)
+
+
+def to_nifti(array: np.ndarray, like: Scan) -> nib.Nifti1Image:
+    """`array` as an image on the grid of `like`, with its very header if it had one."""
+    if like.header is None:
+        image = nib.Nifti1Image(array, like.grid.affine)
+        image.set_qform(like.grid.affine, 1)
+        image.set_sform(like.grid.affine, 1)
+        image.header.set_xyzt_units("mm")
+        return image
+    image = (nib.Nifti2Image if isinstance(like.header, nib.Nifti2Header) else nib.Nifti1Image)(
+        array, None, like.header
+    )
+    image.set_data_dtype(array.dtype)
+    image.header["cal_min"] = image.header["cal_max"] = 0
+    image.header.extensions.clear()
+    return image
+
+
+def write_nifti(path: Path, image: nib.Nifti1Image) -> None:
+    write_file(path, gzip.compress(image.to_bytes(), 1, mtime=0))

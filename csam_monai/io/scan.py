@@ -1,0 +1,76 @@
+"""A scan in memory, where it comes from, and how large it may be."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from csam_monai.errors import fault
+from csam_monai.geometry import Grid
+
+MAX_VOXELS = 2**30
+MAX_AXIS = 8192
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file or DICOM folder, with the volume (`index`), DICOM `study` or mask `values` (stored -> ours) to take."""
+
+    path: Path
+    index: int | None = None
+    study: str | None = None
+    values: Mapping[int, int] | None = None
+
+    def __str__(self) -> str:
+        return str(self.path) if self.index is None else f"{self.path} (volume {self.index})"
+
+
+BLANK = Source(Path("<blank mask>"))  # where a data set says "nothing here" without a usable file
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """Voxels (X, Y, Z) or (X, Y, Z, T), in the file's own order."""
+
+    array: np.ndarray
+    grid: Grid
+    name: str
+    header: Any = None  # NIfTI's, for the mask to keep
+    dicom_files: Sequence[Path] = ()
+    oriented: bool = True  # False where the file does not say where the patient's right is
+
+    def volume(self, index: int) -> Scan:
+        count = self.array.shape[3] if self.array.ndim == 4 else 1
+        if index >= count:
+            raise fault(self.name, found=f"{count} volumes", expected=f"at least {index + 1}", remedy="Check the file.")
+        return self if self.array.ndim == 3 else replace(self, array=self.array[..., index])
+
+
+def check_shape(where: object, shape: Sequence[int]) -> None:
+    """Called on the header's word, before any memory is allocated."""
+    size = "x".join(map(str, shape))
+    if len(shape) < 3 or min(shape) < 1 or sum(side > 1 for side in shape[3:]) > 1:
+        raise fault(where, found=f"an image of {size}", expected="a 3D or 4D scan", remedy="Give the whole stack.")
+    if max(shape) > MAX_AXIS or math.prod(int(side) for side in shape) > MAX_VOXELS:
+        raise fault(
+            where,
+            found=f"a header that claims {size} voxels",
+            expected=f"at most {MAX_VOXELS:,} voxels and {MAX_AXIS} along an axis, the limits",
+            remedy="Replace the file if it is corrupt; otherwise crop it.",
+        )
+
+
+def make_scan(where: object, array: np.ndarray, affine: np.ndarray, **details: Any) -> Scan:
+    if not np.isfinite(affine).all() or abs(np.linalg.det(affine[:3, :3])) < 1e-12:
+        raise fault(where, found="a degenerate affine", expected="spacing and directions", remedy="Repair the header.")
+    if array.dtype.kind not in "biuf":
+        raise fault(where, found=f"{array.dtype} voxels", expected="real numbers", remedy="Export the magnitude image.")
+    volumes = math.prod(array.shape[3:])
+    array = array.reshape(*array.shape[:3], *([volumes] if volumes > 1 else []))
+    return Scan(array, Grid(array.shape[:3], affine), str(where), **details)

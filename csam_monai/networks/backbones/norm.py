@@ -1,0 +1,84 @@
+"""Normalisation followed by leaky ReLU, for features whose batch is the slices of one volume."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from csam_monai.networks.eager import is_capturing, use_cpu_kernels
+
+SLOPE, EPSILON = 0.01, 1e-5
+# Below this size a call per slice costs more than torch's copy out of channels-last.
+SMALLEST_FUSED_SLICE = 1 << 13
+
+
+class _InstanceNormInPlace(torch.autograd.Function):
+    """One slice at a time, in cache and in channels-last, which torch's instance norm would copy out of and back into.
+
+    Leaky ReLU can be inverted, so the backward pass needs only the output, which the next convolution keeps anyway.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        scales = []
+        for image in x.split(1):
+            normalised, _, scale = torch.native_batch_norm(image, None, None, None, None, True, 0.0, EPSILON)
+            torch.ops.aten.leaky_relu.out(normalised, SLOPE, out=image)
+            scales.append(scale)
+        ctx.mark_dirty(x)
+        ctx.save_for_backward(x, torch.stack(scales))
+        return x
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        output, scales = ctx.saved_tensors
+        scales = scales.to(torch.promote_types(scales.dtype, torch.float32))
+        zero, one = torch.zeros_like(scales[0]), torch.ones_like(scales[0])
+        result = torch.empty_like(output)
+        for image, grad_image, scale, into in zip(output.split(1), grad.split(1), scales, result.split(1), strict=True):
+            torch.ops.aten.leaky_relu_backward.grad_input(grad_image, image, SLOPE, True, grad_input=into)
+            normalised = F.leaky_relu(image, 1 / SLOPE)
+            into.copy_(
+                torch.ops.aten.native_batch_norm_backward(
+                    into, normalised, scale, None, None, zero, one, True, EPSILON, [True, False, False]
+                )[0]
+            )
+        return result
+
+
+class InstanceNormAct(nn.Module):
+    """The paper's: statistics per slice and channel, no affine terms. May overwrite its input."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.slope = SLOPE
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():
+            if use_cpu_kernels(x) and x[0].numel() >= SMALLEST_FUSED_SLICE:
+                return _InstanceNormInPlace.apply(x)
+        return F.leaky_relu(F.instance_norm(x), self.slope)
+
+
+class VolumeNormAct(nn.Module):
+    """Statistics per channel over the whole volume, in training and inference alike, with affine terms."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.slope = SLOPE
+        self.weight = nn.Parameter(torch.ones(channels))
+        self.bias = nn.Parameter(torch.zeros(channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():
+            if is_capturing():  # ONNX runtimes have no batch norm on the batch's own statistics
+                as_one_image = x.transpose(0, 1).flatten(1, 2)[None]
+                y = F.instance_norm(as_one_image, weight=self.weight, bias=self.bias)
+                return F.leaky_relu(y[0].view_as(x.transpose(0, 1)).transpose(0, 1), self.slope)
+        return F.leaky_relu_(F.batch_norm(x, None, None, self.weight, self.bias, True), self.slope)
+
+
+NORMS = {"instance": InstanceNormAct, "volume": VolumeNormAct}

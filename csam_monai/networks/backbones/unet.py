@@ -1,0 +1,67 @@
+"""The fixed U-Net that the CSAM paper calls "nnU-Net". It is not the self-configuring framework."""
+
+from collections.abc import Sequence
+
+import torch
+from monai.networks.layers import Conv
+from torch import Tensor, nn
+
+from csam_monai.errors import choose
+from csam_monai.networks.backbones.blocks import Backbone, Encoder, conv, double_conv, upsample
+
+
+def _bilinear(dims: int, coarser: int, finer: int) -> nn.Module:
+    return nn.Sequential(upsample(dims), conv(dims, coarser, finer, bias=True))
+
+
+def transposed(dims: int, coarser: int, finer: int) -> nn.Module:
+    return Conv[Conv.CONVTRANS, dims](coarser, finer, 2, stride=2, bias=False)
+
+
+class UpStage(nn.Module):
+    def __init__(self, up: nn.Module, block: nn.Module) -> None:
+        super().__init__()
+        self.up = up
+        self.block = block
+
+    def forward(self, x: Tensor, skip: Tensor) -> Tensor:
+        return self.block(torch.cat([skip, self.up(x)], 1))
+
+
+class Decoder(nn.Module):
+    def __init__(self, stages: Sequence[UpStage], heads: int) -> None:
+        super().__init__()
+        self.stages = nn.ModuleList(stages)
+        self.heads = heads
+
+    def forward(self, skips: list[Tensor]) -> list[Tensor]:
+        x = skips[-1]
+        outputs: list[Tensor] = []
+        for index, stage in enumerate(self.stages):
+            x = stage(x, skips[-2 - index])
+            outputs = [x] + outputs[: self.heads - 1]  # noqa: RUF005 (TorchScript has no unpacking)
+        return outputs
+
+
+class UNet(Backbone):
+    """The defaults are the paper's. `heads` above 1 also supervises that many less one coarser decoder levels."""
+
+    def __init__(
+        self,
+        dims: int,
+        in_channels: int,
+        features: Sequence[int],
+        *,
+        norm: str = "instance",
+        upsampling: str = "bilinear",
+        heads: int = 1,
+    ) -> None:
+        super().__init__()
+        up = choose("upsampling", upsampling, {"bilinear": _bilinear, "transposed": transposed})
+        self.head_channels = list(features[:-1][:heads])
+        self.encoder = Encoder(dims, in_channels, features, lambda c_in, c_out: double_conv(dims, c_in, c_out, norm))
+        stages = [
+            UpStage(up(dims, coarser, finer), double_conv(dims, 2 * finer, finer, norm))
+            for coarser, finer in zip(features[::-1], features[-2::-1], strict=False)
+        ]
+        self.decoder = Decoder(stages, heads)

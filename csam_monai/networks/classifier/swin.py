@@ -1,0 +1,111 @@
+"""timm's Swin as a per-slice feature extractor that is fast on a CPU and fits a whole scan in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from timm.models.swin_transformer import SwinTransformer, window_partition
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from csam_monai.networks.eager import is_capturing
+
+
+class _Reorder(torch.autograd.Function):
+    """A permutation of tokens. Its gradient is the inverse permutation, where autograd would scatter into zeros."""
+
+    @staticmethod
+    def forward(ctx: Any, tokens: Tensor, order: Tensor, inverse: Tensor) -> Tensor:
+        ctx.inverse = inverse
+        return tokens.index_select(0, order)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return grad.index_select(0, ctx.inverse), None, None
+
+
+class SliceSwin(nn.Module):
+    """Grey slices (N, 1, H, W) in [0, 1] -> features (N, F). `swin` is timm's module, with timm's keys.
+
+    Slices pass in chunks that fit the cache. While training, the early stages, which hold most of the activations but
+    do a third of the arithmetic, are recomputed in the backward pass.
+    """
+
+    def __init__(
+        self, options: Mapping[str, Any], mean: Sequence[float], std: Sequence[float], chunk_size: int
+    ) -> None:
+        super().__init__()
+        self.swin = SwinTransformer(num_classes=0, **options)  # the defaults are Swin-Tiny's
+        self.num_features, self.chunk_size = self.swin.num_features, chunk_size
+        self.image_size = list(self.swin.patch_embed.img_size or ())
+        self.mean: Tensor
+        self.std: Tensor
+        self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(3, 1, 1))
+
+    def forward(self, slices: Tensor) -> Tensor:
+        if torch.jit.is_scripting():
+            return self.swin((slices - self.mean) / self.std)
+        else:
+            if is_capturing():
+                return self.swin((slices - self.mean) / self.std)
+            chunk = self.chunk_size * (1 if slices.device.type == "cpu" else 16)
+            return torch.cat([self._features(part) for part in slices.split(chunk)])
+
+    @torch.jit.unused
+    def _features(self, slices: Tensor) -> Tensor:
+        stages = list(self.swin.layers)
+        if not torch.is_grad_enabled():
+            return self._late(self._early(slices, stages), [])
+        # float32 activations are twice the size, so more of them are recomputed.
+        recomputed = 2 if torch.is_autocast_enabled(slices.device.type) else 3
+        return self._late(
+            checkpoint(self._early, slices, stages[:recomputed], use_reentrant=False), stages[recomputed:]
+        )
+
+    def _early(self, slices: Tensor, stages: Sequence[Any]) -> Tensor:
+        images = ((slices - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        return _run(stages, self.swin.patch_embed(images))
+
+    def _late(self, x: Tensor, stages: Sequence[Any]) -> Tensor:
+        return self.swin.norm(_run(stages, x)).mean((1, 2), dtype=self.mean.dtype)
+
+
+def _run(stages: Sequence[Any], x: Tensor) -> Tensor:
+    for stage in stages:
+        x = stage.downsample(x)
+        for block in stage.blocks:
+            whole_windows = x.shape[1] % block.window_size[0] == 0 and x.shape[2] % block.window_size[1] == 0
+            x = _block(block, x) if whole_windows else block(x)
+    return x
+
+
+def _block(block: Any, x: Tensor) -> Tensor:
+    """timm's block, with its roll, pad and partition copies merged into one reordering each way."""
+    attention, (count, _, _, channels) = block.attn, x.shape
+    places = torch.arange(x.numel() // channels, device=x.device).view(*x.shape[:3], 1)
+    order = window_partition(places.roll([-step for step in block.shift_size], (1, 2)), block.window_size).flatten()
+    inverse = torch.empty_like(order).scatter_(0, order, places.flatten())
+    tokens = _Reorder.apply(block.norm1(x).view(-1, channels), order, inverse)
+    query, key, value = (
+        attention.qkv(tokens)
+        .view(-1, block.window_area, 3, attention.num_heads, channels // attention.num_heads)
+        .unbind(2)
+    )
+    query, key, value = (part.transpose(1, 2) for part in (query, key, value))
+    bias = attention._get_rel_pos_bias().to(query.dtype)
+    if block.attn_mask is not None:
+        bias = bias + block.attn_mask[:, None].to(query.dtype)
+    if bias.requires_grad and x.device.type == "cpu":  # the CPU's fused kernel has no gradient for the bias
+        scores = (query @ key.transpose(2, 3)).unflatten(0, (count, -1))
+        mixed = torch.add(bias, scores, alpha=attention.scale).softmax(4).flatten(0, 1) @ value
+    else:
+        mixed = F.scaled_dot_product_attention(
+            query, key, value, bias.repeat(count, 1, 1, 1) if len(bias) > 1 else bias
+        )
+    update = _Reorder.apply(attention.proj(mixed.transpose(1, 2).reshape(-1, channels)), inverse, order)
+    x = x + block.drop_path1(update.view_as(x))
+    return x + block.drop_path2(block.mlp(block.norm2(x)))

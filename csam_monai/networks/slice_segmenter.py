@@ -1,0 +1,80 @@
+"""2D and 2.5D segmentation: a 2D backbone whose batch is a volume's slices, with attention across them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from csam_monai.errors import choose
+from csam_monai.networks.attention import ATTENTIONS
+from csam_monai.networks.backbones import BACKBONES
+from csam_monai.networks.base import Network, check_size
+
+
+class SliceSegmenter(Network):
+    """(B, C, H, W, L) -> logits (B, K, H, W, L), for any L. Volumes pass one at a time, so they never mix.
+
+    Args:
+        num_slices: the usual L, which sizes the attention blocks.
+        backbone: `unet`, `unetpp` or `msunet`.
+        attention: `csam`, `none`, `cat`, `gt`, `sa` or `satr`.
+        features: channels per level. The default is the paper's for the backbone.
+        backbone_options, attention_options: keyword arguments of those two.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        num_slices: int = 20,
+        backbone: str = "unet",
+        attention: str = "csam",
+        features: Sequence[int] | None = None,
+        *,
+        backbone_options: Mapping[str, Any] | None = None,
+        attention_options: Mapping[str, Any] | None = None,
+        strict_weights: bool = False,
+    ) -> None:
+        super().__init__(strict_weights)
+        build_backbone, paper_features = choose("backbone", backbone, BACKBONES)
+        placement = choose("attention", attention, ATTENTIONS)
+        features = features or paper_features
+        self.in_channels = in_channels
+        self.size_multiple = 2 ** (len(features) - 1)
+
+        def block(channels: int, wanted: bool) -> nn.Module:
+            return placement.build(channels, num_slices, **(attention_options or {})) if wanted else nn.Identity()
+
+        body = build_backbone(2, in_channels, features, **(backbone_options or {}))
+        self.encoder, self.decoder = body.encoder, body.decoder
+        self.heads = nn.ModuleList(nn.Conv2d(channels, out_channels, 1) for channels in body.head_channels)
+        attended = range(len(features))[placement.levels]
+        self.skip_attention = nn.ModuleList(block(width, level in attended) for level, width in enumerate(features))
+        self.output_attention = block(features[0], placement.after_decoder)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def encode(self, volume: Tensor) -> list[Tensor]:
+        """(C, H, W, L) -> the encoder's unrefined features, each (L, c, h, w)."""
+        return self.encoder(volume.permute(3, 1, 2, 0).contiguous().permute(0, 3, 1, 2))
+
+    def decode(self, levels: list[Tensor], every_head: bool = False) -> list[Tensor]:
+        """The encoder's features -> logits (K, h, w, L) of the inference head, then of the others if asked."""
+        skips = [attend(levels[index].unsqueeze(0)).squeeze(0) for index, attend in enumerate(self.skip_attention)]
+        maps = self.decoder(skips)
+        maps[0] = self.output_attention(maps[0].unsqueeze(0)).squeeze(0)
+        logits = []
+        for index, head in enumerate(self.heads):
+            if index == 0 or every_head:
+                logits.append(head(maps[index]).permute(1, 2, 3, 0))
+        return logits
+
+    def forward(self, x: Tensor) -> Tensor:
+        check_size(x, self.in_channels, self.size_multiple)
+        return torch.stack([self.decode(self.encode(volume))[0] for volume in x.unbind(0)])
+
+    def training_outputs(self, x: Tensor) -> list[Tensor]:
+        """Logits of every head, for a loss that supervises them all. The first is what `forward` returns."""
+        check_size(x, self.in_channels, self.size_multiple)
+        volumes = [self.decode(self.encode(volume), every_head=True) for volume in x]
+        return [torch.stack(head) if len(head) > 1 else head[0][None] for head in zip(*volumes, strict=True)]
