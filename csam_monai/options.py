@@ -10,7 +10,8 @@ import inspect
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from pydoc import locate
 from typing import Any
@@ -87,10 +88,12 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def _workflow() -> ConfigWorkflow:
+def _workflow() -> ConfigWorkflow | _Builder:
     frame = inspect.currentframe()
     while frame is not None:
-        if frame.f_code.co_varnames[:1] == ("self",) and isinstance(frame.f_locals.get("self"), ConfigWorkflow):
+        if frame.f_code.co_varnames[:1] == ("self",) and isinstance(
+            frame.f_locals.get("self"), ConfigWorkflow | _Builder
+        ):
             return frame.f_locals["self"]
         frame = frame.f_back
     raise CsamError("This config is not being run by monai.bundle. Set its `bundle_root` to the bundle's folder.")
@@ -174,6 +177,8 @@ def check_options() -> None:
         join_process_group(pick_device(config.get("device", "auto")))
     if isinstance(config.get("train", {}).get("dataset", {}).get("data"), list):
         config["training_data"]["split"] = None  # the cases were handed over, already divided
+        if not isinstance(config["validate"]["dataset"]["data"], list):
+            config["validate"]["dataset"]["data"] = []
     workflow.parser.parse(reset=True)
 
 
@@ -183,7 +188,8 @@ def required_path(option: str, value: str | Path | None) -> Path:
     return Path(value).expanduser().absolute()
 
 
-def _unwrapped(action: Callable[[], Any]) -> Any:
+def unwrapped(action: Callable[[], Any]) -> Any:
+    """Raise the user's error itself, not MONAI's wrapping of it."""
     try:
         return action()
     except RuntimeError as error:
@@ -194,15 +200,27 @@ def _unwrapped(action: Callable[[], Any]) -> Any:
 
 def run_config(files: Iterable[Path], **options: Any) -> None:
     """What `python -m monai.bundle run` does, in this process."""
-    _unwrapped(lambda: monai.bundle.run(config_file=[str(file) for file in files], **plain(options)))
+    unwrapped(lambda: monai.bundle.run(config_file=[str(file) for file in files], **plain(options)))
 
 
-def build(files: Iterable[Path], ids: Iterable[str], **options: Any) -> list[Any]:
+@dataclass
+class _Builder:
+    """Stands in for MONAI's workflow, which would also reconfigure the caller's logging and seed its generator."""
+
+    parser: ConfigParser
+    config_root_path: Path
+
+    def objects(self, ids: Iterable[str]) -> list[Any]:
+        check_options()
+        return [self.parser.get_parsed_content(key) for key in ids]
+
+
+def build(files: Sequence[Path], ids: Iterable[str], **options: Any) -> list[Any]:
     """The objects with these ids in a config, without running it."""
-
-    class Builder(ConfigWorkflow):
-        def objects(self) -> list[Any]:
-            self.initialize()
-            return [self.parser.get_parsed_content(key) for key in ids]
-
-    return _unwrapped(Builder([str(file) for file in files], **plain(options)).objects)
+    parser = ConfigParser()
+    parser.read_config([str(file) for file in files])
+    try:
+        parser.update(plain(options))
+    except (KeyError, TypeError, IndexError) as error:
+        raise CsamError(f"Unknown option among {', '.join(options)}: the config has no {error}. Correct it.") from None
+    return unwrapped(lambda: _Builder(parser, files[0].parent).objects(ids))

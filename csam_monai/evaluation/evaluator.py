@@ -42,10 +42,13 @@ class CaseEngine(Evaluator):
 
     def __init__(self, dataset: CaseDataset, analysis: Analysis, activity: str) -> None:
         self.cases, self.analysis, self.activity = dataset.cases, analysis, activity
-        self.share = self.cases[rank() :: world_size()]
         self.results: list[Result] = []
         self.voxel_counts: dict[str, np.ndarray] = {}
-        super().__init__(analysis.pipeline.device, self.share, decollate=False)
+        super().__init__(analysis.pipeline.device, self.cases, decollate=False)
+
+    @property
+    def share(self) -> list[Case]:
+        return self.cases[rank() :: world_size()]
 
     def examine(self, case: Case) -> Result:
         raise NotImplementedError
@@ -63,6 +66,7 @@ class CaseEngine(Evaluator):
     def collect(self) -> tuple[Tables, dict[str, bytes]]:
         """Every rank's results, in the data set's order."""
         self.results, self.voxel_counts = [], {}
+        self.data_loader, self.state.epoch_length = self.share, len(self.share)
         with (
             self.mode(self.analysis.pipeline.network),
             tqdm(desc=self.activity, total=len(self.share), unit="case", disable=rank() > 0) as self.progress,

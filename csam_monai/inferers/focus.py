@@ -40,10 +40,10 @@ def _main_body(structures: Tensor) -> Tensor:
     With no foreground at all, the region is around the likeliest voxel.
     """
     foreground = structures.sum(0).cpu().numpy()
-    regions, _ = ndimage.label(foreground.T >= min(0.5, 0.9 * foreground.max()))
+    regions, _ = ndimage.label(min(0.5, 0.9 * foreground.max()) <= foreground.T)
     inside = regions > 0
     confident = (np.bincount(regions[inside], share.T[inside] ** 8)[1:] for share in structures.cpu().numpy())
-    return torch.from_numpy(regions.T == np.sum([np.log(mass + 1e-3) for mass in confident], 0).argmax() + 1)
+    return torch.from_numpy(np.sum([np.log(mass + 1e-3) for mass in confident], 0).argmax() + 1 == regions.T)
 
 
 class FocusInferer(Inferer):

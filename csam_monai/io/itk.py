@@ -21,3 +21,16 @@ def read_itk(path: Path) -> Scan:
     affine[:3, :3] = np.reshape(image.GetDirection(), (dims, dims))[:3, :3] * image.GetSpacing()[:3]
     affine[:3, 3] = image.GetOrigin()[:3]
     return make_scan(path, np.moveaxis(array, 0, -1) if components > 1 else array, LPS_TO_RAS @ affine)
+
+
+def write_itk(path: Path, array: np.ndarray, affine: np.ndarray) -> None:
+    """For viewers that ask for a mask in these formats. A fourth axis becomes the voxels' components."""
+    import SimpleITK as sitk
+
+    lps = LPS_TO_RAS @ affine
+    spacing = np.linalg.norm(lps[:3, :3], axis=0)
+    image = sitk.GetImageFromArray(np.swapaxes(array, 0, 2), isVector=array.ndim == 4)
+    image.SetSpacing(spacing.tolist())
+    image.SetOrigin(lps[:3, 3].tolist())
+    image.SetDirection((lps[:3, :3] / spacing).ravel().tolist())
+    sitk.WriteImage(image, str(path), useCompression=True)

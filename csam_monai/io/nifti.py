@@ -17,7 +17,7 @@ MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 BEST_DEFLATE_RATIO = 1032
 
 
-def _world_affine(path: Path, header: Any) -> np.ndarray:
+def world_affine(path: Path, header: Any) -> np.ndarray:
     """The affine with the true spacing. Some files, ACDC's among them, leave either it or pixdim at 1 mm."""
     affine = header.get_best_affine()
     stated, pixdim = np.linalg.norm(affine[:3, :3], axis=0), np.array(header.get_zooms()[:3])
@@ -46,7 +46,7 @@ def read_nifti(path: Path) -> Scan:
         stream.read(1)  # reaching the end makes gzip verify its checksum
     header = image.header
     oriented = bool(header["sform_code"] or header["qform_code"])
-    return make_scan(path, array, _world_affine(path, header), header=header, oriented=oriented)
+    return make_scan(path, array, world_affine(path, header), header=header, oriented=oriented)
 
 
 def to_nifti(array: np.ndarray, like: Scan) -> nib.Nifti1Image:

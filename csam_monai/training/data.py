@@ -48,21 +48,26 @@ class TrainingData:
         self.task: Task = loader_of(preprocessing).task
         self.settings = needed_by(settings(), ["preprocessing"]) | {"series": self.task.series}
 
+    def _keep_patients_together(self) -> None:
+        """MONAI Label's stock app divides scans in order, with no regard for patients."""
+        trained = {case.patient for case in self.train.cases}
+        if moved := [case for case in self.validation.cases if case.patient in trained]:
+            log.info("Moved to training, beside their patients' other scans: %s", listing(case.id for case in moved))
+            self.train.cases += moved
+            self.validation.cases[:] = [case for case in self.validation.cases if case.patient not in trained]
+
     def _refuse_unusable(self) -> None:
         train, validation = self.train.cases, self.validation.cases
         if not train:
             raise CsamError("No case is left for training. Add patients, or train on all of them with --fold all.")
         raise_all(identifier_faults("the training data", [*train, *validation]))
-        if shared := {case.patient for case in train} & {case.patient for case in validation}:
-            raise CsamError(
-                f"{listing(sorted(shared))}: in both training and validation. Split by patient, as `csam serve` does."
-            )
         if self.task.classifies and len({case.facts["appendicitis"] for case in train}) < 2:
             raise CsamError("The training cases are all of one class. Add scans with and without appendicitis.")
         if self.task.classifies and not validation:
             raise CsamError("The thresholds are fixed on validation cases, and there are none. Choose a --fold.")
 
     def prepare(self, run_folder: Path) -> None:
+        self._keep_patients_together()
         self.cache = CaseCache(Path(self.cache_dir or run_folder / "cache"), self.preprocessing, self.settings)
         held_out = self.split.not_for_training if self.split else self.validation.cases
         cases = [*self.train.cases, *held_out]

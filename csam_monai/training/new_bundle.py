@@ -27,6 +27,9 @@ def portable(config: Mapping[str, Any]) -> dict[str, Any]:
         kept[part] = {**kept[part], "dataset": {**kept[part]["dataset"], "data": f"$@split.{cases}"}}
     handlers = [h for h in kept["train"]["handlers"] if isinstance(h, dict) and h.get("_target_") != "CheckpointLoader"]
     kept["train"]["handlers"] = handlers
+    if isinstance(kept["train"]["trainer"]["max_epochs"], int):  # as MONAI Label sets it
+        kept["epochs"] = kept["train"]["trainer"]["max_epochs"]
+        kept["train"]["trainer"] = {**kept["train"]["trainer"], "max_epochs": "@epochs"}
     kept["training_data"] = {**kept["training_data"], "split": "@split"}
     return kept
 
@@ -46,6 +49,13 @@ def _metadata(
     return metadata
 
 
+def copy_code(bundle: Path) -> None:
+    """The installed package itself, so that the bundle runs where it is not installed."""
+    package = Path(__file__).resolve().parent.parent
+    for file in (*package.rglob("*.py"), *package.glob("reports/templates/*.html")):
+        write_file(bundle / package.name / file.relative_to(package), file.read_bytes())
+
+
 def write_configs(bundle: Path, source: Path, config: Mapping[str, Any], task: Task) -> None:
     """`task.trained_on` must be that of the new weights."""
     training = portable(config)
@@ -55,6 +65,8 @@ def write_configs(bundle: Path, source: Path, config: Mapping[str, Any], task: T
     for name in COPIED:
         if (source / name).is_file():
             write_file(bundle / name, (source / name).read_bytes())
+    if "bundle_code" in config:  # trained from an exported bundle
+        copy_code(bundle)
     for name in ("evaluate.json", "inference.json"):
         original = read_json(source / "configs" / name)
         write_json(bundle / "configs" / name, {key: PER_USE.get(key, value) for key, value in original.items()} | model)

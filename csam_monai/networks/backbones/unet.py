@@ -39,7 +39,7 @@ class Decoder(nn.Module):
         outputs: list[Tensor] = []
         for index, stage in enumerate(self.stages):
             x = stage(x, skips[-2 - index])
-            outputs = [x] + outputs[: self.heads - 1]  # noqa: RUF005 (TorchScript has no unpacking)
+            outputs = [x] + outputs[: self.heads - 1]
         return outputs
 
 

@@ -1,0 +1,53 @@
+"""Segment a scan or an ACDC folder with the shipped weights; given neither, train, score and predict on phantoms."""
+
+import argparse
+import tempfile
+import warnings
+from pathlib import Path
+
+from csam_monai.data import find_cases
+from csam_monai.data.phantoms import write_phantoms
+from csam_monai.errors import print_errors_plainly
+from csam_monai.evaluation.bundle import find_bundle
+from csam_monai.options import build, run_config
+
+NAME = "acdc_cardiac_segmentation"
+MOST_CASES = 20  # keeps the demo short
+
+
+def on_phantoms(out: Path) -> None:
+    write_phantoms(NAME, out / "phantoms")
+    write_phantoms(NAME, out / "unseen", patients=2, seed=1)
+    run_config(
+        [find_bundle(NAME) / "configs" / "train.json"], dataset_dir=out / "phantoms", output_dir=out / "run", epochs=6
+    )
+    for config, folder in (("evaluate.json", "scores"), ("inference.json", "predictions")):
+        run_config([out / "run" / NAME / "configs" / config], dataset_dir=out / "unseen", output_dir=out / folder)
+    print("\nPhantom scores show that the pipeline learns. They are not accuracy.")
+    print(f"Masks: {out / 'predictions'}\nReport: {out / 'scores' / 'report.html'}")
+
+
+def on_scans(scans: Path, out: Path) -> None:
+    config = find_bundle(NAME) / "configs" / "inference.json"
+    cases = find_cases(scans, *build([config], ["task"]))
+    if len(cases) > MOST_CASES:
+        print(f"The demo takes the first {MOST_CASES} of {len(cases)} cases; the README's inference command takes all.")
+        first = [{"id": case.id, "image": str(case.inputs["image"].path)} for case in cases[:MOST_CASES]]
+        run_config([config], output_dir=out, **{"dataset#data": first})
+    else:
+        run_config([config], dataset_dir=scans, output_dir=out)
+    print(f"\nMasks: {out}\nReport: {out / 'report.html'}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scans", nargs="?", type=Path, help="a short-axis cine scan, or a folder of them")
+    scans = parser.parse_args().scans
+    print_errors_plainly()
+    warnings.filterwarnings("ignore", "parsing config_file")
+    Path("runs").mkdir(exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix="demo-", dir="runs")).absolute()
+    if scans is None:
+        on_phantoms(folder)
+    else:
+        on_scans(scans, folder)

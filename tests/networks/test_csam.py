@@ -1,0 +1,79 @@
+import itertools
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from csam_monai.networks import CSAM
+from csam_monai.networks.attention import passes
+from scripts.benchmarks import literal
+
+SWITCHES = ("semantic", "positional", "slice_attention", "uncertainty")
+
+
+def values_and_gradients(function, x, block):
+    torch.manual_seed(1)
+    output = function(x)
+    direction = torch.randn(output.shape, dtype=output.dtype)
+    return output, *torch.autograd.grad(output, [x, *block.parameters()], direction, materialize_grads=True)
+
+
+def assert_literal(block, x):
+    x.requires_grad_()
+    expected = values_and_gradients(lambda f: literal.csam(block, f), x, block)
+    for path in (lambda f: block(f[None])[0], block._refine_plainly):
+        torch.testing.assert_close(values_and_gradients(path, x, block), expected)
+
+
+@pytest.mark.parametrize("on", itertools.product([True, False], repeat=4))
+@pytest.mark.parametrize("training", [True, False])
+def test_each_switch_gives_the_literal_values_and_gradients(on, training):
+    torch.manual_seed(0)
+    block = CSAM(32, 6, **dict(zip(SWITCHES, on, strict=True))).double().train(training)
+    assert_literal(block, torch.randn(6, 32, 9, 7, dtype=torch.double))
+
+
+@given(st.tuples(st.integers(1, 7), st.integers(1, 20), st.integers(1, 9), st.integers(1, 9)), st.booleans())
+def test_any_shape_and_memory_order_is_literal(shape, channels_last):
+    torch.manual_seed(0)
+    x = torch.randn(shape, dtype=torch.double)
+    assert_literal(CSAM(shape[1], shape[0]).double(), x.to(memory_format=torch.channels_last) if channels_last else x)
+
+
+def test_blocks_smaller_than_the_volume(monkeypatch):
+    monkeypatch.setattr(passes, "BLOCK_BYTES", 2 * 8 * 5 * 5 * 8)
+    assert_literal(CSAM(8, 5).double(), torch.randn(5, 8, 5, 5, dtype=torch.double))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_parameter_trains(seed):
+    torch.manual_seed(seed)
+    block = CSAM(16, 6)
+    block(torch.randn(1, 6, 16, 8, 8)).square().sum().backward()
+    assert [name for name, parameter in block.named_parameters() if not parameter.grad.any()] == []
+
+
+def test_training_draws_from_the_low_rank_gaussian():
+    torch.manual_seed(0)
+    gaussian, v = CSAM(4, 3).slice_gate.gaussian, 8 * torch.randn(3)
+    with torch.no_grad():
+        draws, factor = torch.stack([gaussian(v) for _ in range(6000)]), gaussian.factor(v).view(3, 5)
+        covariance = factor @ factor.T + torch.diag(gaussian.log_diagonal(v).exp())
+        torch.testing.assert_close(draws.mean(0), gaussian.mean(v), atol=0.05, rtol=0)
+        torch.testing.assert_close(draws.T.cov(), covariance, atol=0.06 * float(covariance.max()), rtol=0)
+
+
+@pytest.mark.parametrize("slices", [1, 3, 20, 45])
+def test_inference_repeats_and_volumes_stay_apart_at_any_slice_count(slices):
+    block, x = CSAM(8, 20).eval(), torch.randn(2, slices, 8, 6, 6)
+    assert torch.equal(block(x), block(x))
+    torch.testing.assert_close(block(x)[1:], block(x[1:]))
+
+
+def test_bfloat16_is_close_to_float32():
+    block, x = CSAM(16, 5).eval(), torch.randn(1, 5, 16, 12, 12)
+    with torch.autocast("cpu", torch.bfloat16):
+        output = block(x.bfloat16())
+    assert output.dtype == torch.bfloat16
+    torch.testing.assert_close(output.float(), block(x), atol=0.01, rtol=0.03)

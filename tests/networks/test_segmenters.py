@@ -1,0 +1,101 @@
+import copy
+
+import pytest
+import torch
+
+from csam_monai.deploy.graphs import save_graph
+from csam_monai.errors import CsamError
+from csam_monai.networks import SliceSegmenter, VolumeSegmenter
+from csam_monai.networks.attention import ATTENTIONS, CAT, SA
+from csam_monai.networks.backbones import BACKBONES
+from csam_monai.networks.volumetric import RIVALS_3D
+from scripts.benchmarks import literal
+
+VARIANTS = [(backbone, attention) for backbone in BACKBONES for attention in ATTENTIONS] + [(name, None) for name in RIVALS_3D]
+OPTIONS = {"satr": {"grid": 4, "width": 24}, "unetr": {"hidden_size": 24, "mlp_dim": 24, "feature_size": 4}, "vtunet": {"width": 16}}
+
+
+def make(backbone, attention):
+    if attention is None:
+        return VolumeSegmenter(3, 4, 6, backbone, (4, 8, 16), window=(32, 32), backbone_options=OPTIONS.get(backbone))
+    return SliceSegmenter(3, 4, 6, backbone, attention, (4, 8, 16), attention_options=OPTIONS.get(attention))
+
+
+@pytest.mark.parametrize(("backbone", "attention"), VARIANTS)
+def test_contract(backbone, attention, tmp_path):
+    torch.manual_seed(0)
+    network, x = make(backbone, attention), torch.randn(2, 3, 32, 32, 6)
+    sum(head.square().mean() for head in network.training_outputs(x[:1])).backward()
+    trainable = {name: parameter.grad for name, parameter in network.named_parameters() if parameter.requires_grad}
+    assert [name for name, grad in trainable.items() if grad is None or not grad.isfinite().all()] == []
+    assert attention is None or all(grad.any() for grad in trainable.values())
+
+    with torch.no_grad():
+        output = network.eval()(x)
+        assert output.shape == (2, 4, 32, 32, 6)
+        assert network(x[:1, ..., :1]).shape == (1, 4, 32, 32, 1)
+        torch.save(network.state_dict(), tmp_path / "model.pt")
+        loaded = make(backbone, attention).eval()
+        loaded.load_state_dict(torch.load(tmp_path / "model.pt", weights_only=True))
+        torch.testing.assert_close(loaded(x[1:]), output[1:])
+    save_graph(network, (3, 32, 32), tmp_path / "model.ts")
+    with torch.no_grad():
+        torch.testing.assert_close(torch.jit.load(tmp_path / "model.ts")(x[:1]), output[:1], atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("attention", ATTENTIONS)
+def test_only_attention_lets_slices_see_each_other(attention):
+    network, x = make("unet", attention).eval(), torch.randn(1, 3, 32, 32, 6)
+    changed = x.clone()
+    changed[..., 0] = 5 * torch.randn(1, 3, 32, 32).relu()
+    assert torch.equal(network(x)[..., 1], network(changed)[..., 1]) == (attention == "none")
+
+
+@pytest.mark.parametrize(("backbone", "millions", "added"), [("unet", 138.3, 0.74), ("unetpp", 36.6, 0.21), ("msunet", 47.1, None)])
+def test_parameter_counts_are_the_papers(backbone, millions, added):
+    with torch.device("meta"):
+        plain, with_csam = (sum(p.numel() for p in SliceSegmenter(1, 3, 20, backbone, a).parameters()) / 1e6 for a in ("none", "csam"))
+    assert round(plain, 1) == millions
+    assert added is None or round(with_csam - plain, 2) == added
+
+
+def test_the_tuned_unet_is_the_literal_one():
+    torch.manual_seed(0)
+    network, x = SliceSegmenter(2, 3, 4, features=(16, 32, 48)).double(), torch.randn(1, 2, 32, 48, 4, dtype=torch.double)
+    reference = copy.deepcopy(network).to(memory_format=torch.contiguous_format)
+    results = []
+    for module, run in ((network, lambda: network(x)[0]), (reference, lambda: literal.unet(reference, x[0].permute(3, 0, 1, 2)).permute(1, 2, 3, 0))):
+        torch.manual_seed(1)
+        output = run()
+        results.append((output, *torch.autograd.grad(output.sin().sum(), list(module.parameters()))))
+    torch.testing.assert_close(*results)
+
+
+def test_sa_is_its_equation():
+    block, x = SA(3, 4), torch.randn(1, 4, 3, 5, 5)
+    g = block.project(x[0])
+    expected = [g[i] * (1 + sum(torch.sigmoid(g[j]) for j in (i - 1, i + 1) if 0 <= j < 4)) for i in range(4)]
+    torch.testing.assert_close(block(x)[0], torch.stack(expected))
+
+
+def test_cat_is_its_equation():
+    module, x = CAT(4, 5, blocks=1), torch.randn(1, 5, 4, 8, 8)
+    block, functional = module.blocks[0], torch.nn.functional
+    f = x[0] + module.positions.T[:, :, None, None]
+    pooled, heads = functional.avg_pool2d(f, 4), []
+    for q, k, v in zip(*(conv(y).split(4, 1) for conv, y in ((block.query, pooled), (block.key, pooled), (block.value, f))), strict=True):
+        heads.append((torch.softmax(q.flatten(1) @ k.flatten(1).T / 16**0.5, 1) @ v.flatten(1)).view(f.shape))
+    y = functional.layer_norm(f + functional.gelu(block.merge(torch.cat(heads, 1))), f.shape)
+    torch.testing.assert_close(module(x)[0], functional.layer_norm(y + functional.gelu(block.feed_forward(y)), f.shape))
+
+
+def test_errors_give_the_rule_and_the_remedy():
+    with pytest.raises(ValueError, match=r"multiples of 4.*32x36"):
+        make("unet", "csam")(torch.zeros(1, 3, 30, 33, 2))
+    with pytest.raises(CsamError, match="Did you mean 'csam'"):
+        make("unet", "casm")
+
+
+def test_strict_weights_cannot_be_switched_off_by_the_caller():
+    with pytest.raises(RuntimeError, match="Missing key"):
+        SliceSegmenter(1, 2, features=(4, 8), strict_weights=True).load_state_dict({}, strict=False)

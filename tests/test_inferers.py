@@ -1,0 +1,48 @@
+import pytest
+import torch
+from scipy import stats
+
+from csam_monai.inferers import Ensemble, FocusInferer
+from csam_monai.inferers.uncertainty import entropy, gate_spread
+from csam_monai.networks import SliceSegmenter
+
+
+def bright_is_organ(window):
+    assert window.shape[2:4] == (32, 32), "the network must only see windows of its training size"
+    return torch.cat([0.5 - window, window - 0.5], 1) * 40
+
+
+@pytest.mark.parametrize("box", [(0, 9, 0, 12), (88, 100, 60, 75), (40, 50, 30, 45), (3, 97, 10, 70)])
+@pytest.mark.parametrize("guide", [None, 0])
+def test_no_window_cuts_the_organ_wherever_it_lies_and_however_large(box, guide):
+    image = torch.zeros(1, 1, 100, 75, 3)
+    image[..., box[0] : box[1], box[2] : box[3], 1:] = 1
+    probabilities = FocusInferer(window=(32, 32), guide_channel=guide)(image, bright_is_organ)
+    assert torch.equal(probabilities.argmax(1, keepdim=True).float(), image)
+    torch.testing.assert_close(probabilities.sum(1), torch.ones(1, 100, 75, 3))
+
+
+def test_windows_grow_when_the_first_look_saw_only_a_part():
+    image = torch.zeros(1, 2, 100, 75, 1)
+    image[:, 0, 5:90, 30:40], image[:, 1, 8:12, 32:36] = 1, 1
+    probabilities = FocusInferer(window=(32, 32), guide_channel=1)(image, lambda window: bright_is_organ(window[:, :1]))
+    assert torch.equal(probabilities.argmax(1).float(), image[:, 0])
+
+
+def test_entropy_is_scipys():
+    probabilities = torch.randn(4, 5, 5).softmax(0)
+    torch.testing.assert_close(entropy(probabilities), torch.tensor(stats.entropy(probabilities, base=4)))
+
+
+def test_gate_sampling_is_seeded_and_runs_the_encoder_once():
+    network, image, calls = SliceSegmenter(1, 2, 3, features=(4, 8)).eval(), torch.randn(1, 16, 16, 3), []
+    network.encoder.register_forward_hook(lambda *_: calls.append(1))
+    before = torch.get_rng_state()
+    first, again, other = (gate_spread(FocusInferer(window=(16, 16)), image, ((0, 16), (0, 16)), network, 5, seed) for seed in (0, 0, 1))
+    assert len(calls) == 3 and first.max() > 0 and torch.equal(first, again) and not torch.equal(first, other)
+    assert torch.equal(before, torch.get_rng_state()) and torch.equal(network(image[None]), network(image[None]))
+
+
+def test_an_ensemble_averages_probabilities():
+    members, x = [torch.nn.Conv3d(1, 3, 1) for _ in range(3)], torch.randn(1, 1, 2, 2, 2)
+    torch.testing.assert_close(Ensemble(members)(x).softmax(1), sum(member(x).softmax(1) for member in members) / 3)
