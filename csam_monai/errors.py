@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -20,7 +21,9 @@ def fault(where: object, *, found: str, expected: str, remedy: str) -> CsamError
 
 
 def raise_all(messages: Iterable[str]) -> None:
-    unique = list(dict.fromkeys(messages))
+    """One error that lists them all. A message that is such a list itself gives its items."""
+    items = (item for message in messages for item in re.sub(r"^\d+ faults:\n- ", "", message).split("\n- "))
+    unique = list(dict.fromkeys(items))
     if len(unique) == 1:
         raise CsamError(unique[0])
     if unique:

@@ -72,7 +72,7 @@ def _several(counts: Iterable[int], kinds: tuple[type, ...], example: str) -> tu
 
 
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    **dict.fromkeys(("epochs", "batch_size", "num_slices", "chunk_size"), _whole(1)),
+    **dict.fromkeys(("epochs", "batch_size", "num_slices", "chunk_size", "patch"), _whole(1)),
     **dict.fromkeys(("seed", "val_interval", "gate_samples"), _whole(0)),
     **dict.fromkeys(
         ("resume", "distributed", "mirror", "dicom_seg", "plot_gates", "pretrained"),

@@ -6,7 +6,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 from csam_monai.data.phantoms import write_phantoms
-from tests.support import APPENDICITIS, CANCER, HEART, PLACENTA, ZONAL, train
+from tests.support import APPENDICITIS, CANCER, HEART, PLACENTA, ZONAL, train, unused_port
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
@@ -37,10 +37,19 @@ def once(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def phantoms(once):
-    return lambda name, patients=None, seed=0: once(f"{name}-{patients}-{seed}", lambda out: write_phantoms(name, out, patients, seed))
+    return lambda name, patients=None, seed=0: once(
+        f"{name}-{patients}-{seed}", lambda out: write_phantoms(name, out, patients, seed)
+    )
 
 
 @pytest.fixture(scope="session")
 def trained(once, phantoms):
     """A bundle trained on its phantoms at toy size."""
-    return lambda name: once(f"run-{name}", lambda out: train(name, phantoms(name), out, epochs=EPOCHS_TO_LEARN[name])) / name
+    return lambda name: (
+        once(f"run-{name}", lambda out: train(name, phantoms(name), out, epochs=EPOCHS_TO_LEARN[name])) / name
+    )
+
+
+@pytest.fixture
+def free_port():
+    return unused_port()

@@ -1,6 +1,7 @@
 """Toy-sized settings and small helpers."""
 
 import json
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -110,3 +111,8 @@ def same_weights(first, second):
 
 def first_scan(folder):
     return next(path for path in sorted(folder.rglob("*.nii.gz")) if "_gt" not in path.name)
+
+
+def unused_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

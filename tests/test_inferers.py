@@ -38,7 +38,9 @@ def test_gate_sampling_is_seeded_and_runs_the_encoder_once():
     network, image, calls = SliceSegmenter(1, 2, 3, features=(4, 8)).eval(), torch.randn(1, 16, 16, 3), []
     network.encoder.register_forward_hook(lambda *_: calls.append(1))
     before = torch.get_rng_state()
-    first, again, other = (gate_spread(FocusInferer(window=(16, 16)), image, ((0, 16), (0, 16)), network, 5, seed) for seed in (0, 0, 1))
+    first, again, other = (
+        gate_spread(FocusInferer(window=(16, 16)), image, ((0, 16), (0, 16)), network, 5, seed) for seed in (0, 0, 1)
+    )
     assert len(calls) == 3 and first.max() > 0 and torch.equal(first, again) and not torch.equal(first, other)
     assert torch.equal(before, torch.get_rng_state()) and torch.equal(network(image[None]), network(image[None]))
 

@@ -74,11 +74,13 @@ class CaseCache:
         with safe_open(self.entries[_key(case)], "pt") as entry:
             return {key: entry.get_slice(key)[slices].permute(1, 2, 3, 0) for key in entry.keys()}  # noqa: SIM118
 
-    def remove_entries(self) -> None:
-        for path in self.folder.glob(f"{'?' * 32}{SUFFIX}"):
-            path.unlink(missing_ok=True)
-        if self.folder.is_dir() and not any(self.folder.iterdir()):
-            self.folder.rmdir()
+
+def remove_cache(folder: Path) -> None:
+    """Its entries, and the folder if it holds nothing else."""
+    for path in folder.glob(f"{'?' * 32}{SUFFIX}"):
+        path.unlink(missing_ok=True)
+    if folder.is_dir() and not any(folder.iterdir()):
+        folder.rmdir()
 
 
 def _key(case: Case) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,10 +13,12 @@ from tqdm import tqdm
 
 from csam_monai.data.case import Case
 from csam_monai.errors import CsamError, explain, fault, listing, raise_all
+from csam_monai.io import BLANK, read_scan
 from csam_monai.runtime import rank
 from csam_monai.task import QUESTIONS, Task
 
 Facts = dict[str, Any]
+MOST_DISAGREEMENT = 0.2  # between two readings of one scan, as a share of the first's voxels
 ODD_SPACING_FACTOR = 4.5  # from the data set's median; more is a lost or wrong header, not a protocol
 
 
@@ -24,12 +26,24 @@ def _source(case: Case) -> str:
     return f"{case.id} ({next(iter(case.inputs.values()))})"
 
 
-def _set_faults(task: Task, checked: list[tuple[Case, Facts]]) -> Iterator[CsamError]:
-    twins = defaultdict(list)
+def _twins(checked: Iterable[tuple[Case, Facts]]) -> list[list[Case]]:
+    by_image = defaultdict(list)
     for case, facts in checked:
-        twins[facts["fingerprint"]].append(case)
-    for first, *others in twins.values():
-        if others:
+        by_image[facts["fingerprint"]].append(case)
+    return [cases for cases in by_image.values() if len(cases) > 1]
+
+
+def _annotated_twice(first: Case, second: Case) -> bool:
+    """Two readings of one scan, as ACDC has. Equal masks are a copy, and unlike ones a mix-up."""
+    if first.label in (None, BLANK) or second.label in (None, BLANK):
+        return False
+    a, b = (read_scan(case.label).array for case in (first, second) if case.label)
+    return a.shape == b.shape and 0 < (a != b).sum() < MOST_DISAGREEMENT * np.count_nonzero(a)
+
+
+def _set_faults(task: Task, checked: list[tuple[Case, Facts]]) -> Iterator[CsamError]:
+    for first, *others in _twins(checked):
+        if not all(_annotated_twice(first, other) for other in others):
             remedy = "Remove the duplicates: they would be trained on and scored."
             yield fault(
                 _source(first),
@@ -95,4 +109,7 @@ def describe(cases: Sequence[Case], facts: Sequence[Facts], task: Task) -> str:
     for question in QUESTIONS if task.classifies else ():
         answers = Counter(case.facts.get(question) for case in cases)
         lines.append(f"label {question}: {answers[1]} yes, {answers[0]} no, {answers[None]} missing")
+    for twins in _twins(zip(cases, facts, strict=True)):
+        names = listing(case.id for case in twins)
+        lines.append(f"the same image, annotated twice (never trained on while it is held out): {names}")
     return "\n  ".join(lines)

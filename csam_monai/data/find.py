@@ -54,10 +54,20 @@ def _labelled_frames(case: Case) -> list[Case]:
     ] or [case]
 
 
+def require_cases(cases: Sequence[Case]) -> None:
+    if not cases:
+        required_path("dataset_dir", None)
+
+
 def find_cases(
     dataset_dir: str | Path | None, task: Task, labelled: bool = False, keep_unlabelled: bool = False
 ) -> list[Case]:
-    """The cases of a data set in any known layout. With `labelled`, as they are trained on and scored."""
+    """The cases of a data set in any known layout. With `labelled`, as they are trained on and scored.
+
+    With no `dataset_dir` there are none: the zoo builds a config's objects without data, and only a run needs it.
+    """
+    if dataset_dir is None:
+        return []
     root = required_path("dataset_dir", dataset_dir)
     if not root.exists():
         raise fault(root, found="no such file or folder", expected="a data set", remedy="Correct --dataset_dir.")

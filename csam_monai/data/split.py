@@ -93,7 +93,7 @@ class Split:
         held_out = {case.patient for case in cases if case.facts.get("held_out")}
         if unlisted := held_out.difference(*self.groups.values()):
             self.groups["test"] = sorted({*self.groups.get("test", ()), *unlisted})
-        chosen = set() if fold == "all" else self._patients(fold, {case.patient for case in cases}, splits)
+        chosen = set() if fold == "all" or not cases else self._patients(fold, {case.patient for case in cases}, splits)
         excluded = chosen | set(self.groups.get("test", ()))
         self.validation = [case for case in cases if case.patient in chosen]
         self.train = [case for case in cases if case.patient not in excluded]

@@ -36,6 +36,7 @@ class Model:
 
     def __init__(self, bundle: str | Path, **options: Any) -> None:
         (self.analysis,) = build([find_bundle(bundle) / "configs" / "inference.json"], ["analysis"], **options)
+        self.analysis.require_trained()
         self.task = self.analysis.task
 
     def _case(self, scan: str | Path | Mapping[str, str | Path] | Case) -> Case:

@@ -63,26 +63,12 @@ def start_server(
     conf = {"bundle": _prepare_app(find_bundle(bundle), app)} | (
         {"zonal_bundle": find_bundle(zonal_bundle)} if zonal_bundle else {}
     )
-    command = [
-        interpreter,
-        "-m",
-        "monailabel.main",
-        "start_server",
-        "--app",
-        app,
-        "--studies",
-        studies,
-        "--host",
-        HOST,
-        "--port",
-        port,
-    ]
+    command = [interpreter, "-m", "csam_monai.deploy.label", "start_server", "--app", app, "--studies", studies]
+    command += ["--host", HOST, "--port", port]
     command += [word for key, value in conf.items() for word in ("--conf", key, value)]
     settings = {
         "MONAI_LABEL_AUTO_UPDATE_SCORING": "false",
         "MONAI_LABEL_DATASTORE_FILE_EXT": json.dumps(["*.nii.gz", "*.nii", "*.nrrd", "*.mha"]),
-        # By default Label lets any web page that the user has open read the scans.
-        "MONAI_LABEL_CORS_ORIGINS": json.dumps([f"http://{HOST}:{port}"]),
     }
     log.info("Serving %s at http://%s:%s", conf["bundle"], HOST, port)
     os.execve(interpreter, [str(word) for word in command], settings | dict(os.environ))

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from csam_monai.data import Case
+from csam_monai.evaluation.bundle import NoWeights
 from csam_monai.evaluation.pipeline import Pipeline
 from csam_monai.io import Scan
 
@@ -43,6 +44,10 @@ class Analysis(ABC):
 
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline, self.task = pipeline, pipeline.task
+
+    def require_trained(self) -> None:
+        if isinstance(self.pipeline.network, NoWeights):
+            self.pipeline.network()
 
     @abstractmethod
     def predict(self, case: Case) -> Result:

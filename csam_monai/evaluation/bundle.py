@@ -7,7 +7,7 @@ import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from torch import nn
 
@@ -43,13 +43,17 @@ def find_bundle(where: str | Path) -> Path:
     raise CsamError(f"'{where}' is no bundle, run or bundle name. {suggest(where, shipped_bundles())}")
 
 
+def _untrained(bundle: Path) -> CsamError:
+    return CsamError(
+        f"{bundle} has no trained weights ({WEIGHTS}). Train them with\n"
+        f"  python -m monai.bundle run training --config_file {bundle / 'configs' / 'train.json'} "
+        f"--dataset_dir DATA --output_dir RUN\nand then use the configs in RUN/{bundle.name}/configs."
+    )
+
+
 def weights_of(bundle: Path) -> Path:
     if not (bundle / WEIGHTS).is_file():
-        raise CsamError(
-            f"{bundle} has no trained weights ({WEIGHTS}). Train them with\n"
-            f"  python -m monai.bundle run training --config_file {bundle / 'configs' / 'train.json'} "
-            f"--dataset_dir DATA --output_dir RUN\nand then use the configs in RUN/{bundle.name}/configs."
-        )
+        raise _untrained(bundle)
     return bundle / WEIGHTS
 
 
@@ -77,7 +81,20 @@ def _model_settings(bundle: Path) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key != "trained_on"}
 
 
+class NoWeights(nn.Module):
+    """Stands in for the network of an untrained bundle, whose objects the zoo's checks must be able to build."""
+
+    def __init__(self, bundle: Path) -> None:
+        super().__init__()
+        self.bundle = bundle
+
+    def forward(self, *_: Any) -> NoReturn:
+        raise _untrained(self.bundle)
+
+
 def load_network(network_def: nn.Module, bundle_root: str, ensemble: str | Sequence[str] | None = None) -> nn.Module:
+    if ensemble is None and not Path(bundle_root, WEIGHTS).is_file():
+        return NoWeights(Path(bundle_root))
     networks = []
     for bundle in members(bundle_root, ensemble):
         own, theirs = _model_settings(Path(bundle_root)), _model_settings(bundle)

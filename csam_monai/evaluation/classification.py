@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from csam_monai.data import Case
 from csam_monai.errors import fault
 from csam_monai.evaluation.analysis import Analysis, Result, Tables, packed
-from csam_monai.evaluation.bundle import THRESHOLDS
+from csam_monai.evaluation.bundle import THRESHOLDS, NoWeights
 from csam_monai.evaluation.pipeline import Pipeline
 from csam_monai.files import read_record
 from csam_monai.metrics.roc import auc_with_interval, threshold_for
@@ -57,7 +57,7 @@ class ClassificationAnalysis(Analysis):
         super().__init__(pipeline)
         self.sensitivity = sensitivity
         self.thresholds: dict[str, float | None] = {}
-        if sensitivity is None:
+        if sensitivity is None and not isinstance(pipeline.network, NoWeights):
             path = Path(bundle_root or "") / THRESHOLDS
             if not path.is_file():
                 remedy = "Finish its training with --resume True."

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from csam_monai.data.cache import remove_cache
 from csam_monai.errors import CsamError, fault
 from csam_monai.evaluation.bundle import find_bundle
 from csam_monai.evaluation.results import RESULT_NAMES, Results
@@ -80,4 +81,5 @@ def cross_validate(
             run_config(files, **shared, fold=int(name.removeprefix("fold_")), output_dir=folder / name, resume=True)
             folds[name] = Results.read(folder / name)
         log.info("Out of fold: %s", headline(pool(folds, folder).summary))
+        remove_cache(folder / "cache")
     return folder

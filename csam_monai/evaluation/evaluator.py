@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from csam_monai.data import Case, CaseDataset
 from csam_monai.data.check import check_cases
+from csam_monai.data.find import require_cases
 from csam_monai.errors import CsamError, explain
 from csam_monai.evaluation.analysis import Analysis, Result, Tables
 from csam_monai.evaluation.bundle import members, provenance_of
@@ -52,6 +53,11 @@ class CaseEngine(Evaluator):
 
     def examine(self, case: Case) -> Result:
         raise NotImplementedError
+
+    def ready_folder(self, output_dir: str | None) -> Path:
+        self.analysis.require_trained()
+        require_cases(self.cases)
+        return required_path("output_dir", output_dir)
 
     def _iteration(self, engine: Any, batchdata: Any) -> dict[str, Any]:
         started = time.perf_counter()
@@ -138,7 +144,7 @@ class Scorer(CaseEngine):
         return summary
 
     def run(self, global_epoch: int = 1) -> None:
-        folder = required_path("output_dir", self.output_dir)
+        folder = self.ready_folder(self.output_dir)
         provenances = [provenance_of(bundle) for bundle in self.bundles]
         with claim(folder):
             refuse_to_overwrite(folder, RESULT_NAMES)
@@ -157,7 +163,7 @@ class Predictor(CaseEngine):
         self, dataset: CaseDataset, analysis: Analysis, report: Report, output_dir: str | None, dicom_seg: bool = False
     ) -> None:
         super().__init__(dataset, analysis, "Predicting")
-        self.report, self.folder, self.dicom_seg = report, required_path("output_dir", output_dir), dicom_seg
+        self.report, self.output_dir, self.dicom_seg = report, output_dir, dicom_seg
         if dicom_seg:
             require_highdicom()
 
@@ -189,6 +195,7 @@ class Predictor(CaseEngine):
         return result
 
     def run(self, global_epoch: int = 1) -> None:
+        self.folder = self.ready_folder(self.output_dir)
         with claim(self.folder):
             refuse_to_overwrite(
                 self.folder, [*RESULT_NAMES, *(name for case in self.cases for name in self._names(case))]

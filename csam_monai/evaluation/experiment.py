@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from csam_monai.data.cache import remove_cache
 from csam_monai.errors import choose, fault, suggest
 from csam_monai.evaluation.bundle import find_bundle, shipped_bundles
 from csam_monai.evaluation.crossval import cross_validate, training_files
 from csam_monai.files import read_json
-from csam_monai.options import build, run_config
+from csam_monai.options import build, references, run_config
 
 log = logging.getLogger(__name__)
 KEYS = ("description", "bundle", "protocol", "variants")
@@ -53,6 +54,10 @@ def _as_list(names: str | Sequence[str]) -> list[str]:
     return names.split(",") if isinstance(names, str) else [str(name) for name in names]
 
 
+def _options_read(files: Sequence[Path]) -> set[str]:
+    return references({key: value for file in files for key, value in read_json(file).items()})
+
+
 def run_experiment(
     file: str, dataset_dir: str, folder: Path, only: str | Sequence[str] | None, options: Mapping[str, Any]
 ) -> dict[str, Path]:
@@ -61,10 +66,13 @@ def run_experiment(
     jobs = {}
     for name in plan["variants"] if only is None else _as_list(only):
         own = choose("variant", name, plan["variants"])
+        overlays = [*_as_list(options.get("overlay", ())), *_as_list(own.get("overlay", ()))]
+        files = training_files(bundle, overlays)
+        # An option for every variant does not concern one whose overlay replaces the part that reads it.
+        dropped = {"overlay"} | _options_read(files[:1]) - _options_read(files)
         settings = {"cache_dir": folder.absolute() / "cache", **options, **own}
-        settings.pop("overlay", None)
-        jobs[name] = [*_as_list(options.get("overlay", ())), *_as_list(own.get("overlay", ()))], settings
-        build(training_files(bundle, jobs[name][0]), ["network_def"], **settings)  # a typo must not wait for its turn
+        jobs[name] = overlays, {key: value for key, value in settings.items() if key not in dropped}
+        build(files, ["network_def"], **jobs[name][1])  # a typo must not wait for its turn
 
     results = {}
     for name, (overlays, settings) in jobs.items():
@@ -85,4 +93,5 @@ def run_experiment(
                     output_dir=run / "test",
                     fold="test",
                 )
+    remove_cache(folder / "cache")
     return results

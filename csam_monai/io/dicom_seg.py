@@ -56,11 +56,19 @@ def write_dicom_seg(path: Path, mask: np.ndarray, scan: Scan, labels: Mapping[st
         found = "a 4D cine" if scan.dicom_files else "no DICOM input"
         raise fault(scan.name, found=found, expected="a 3D DICOM series for --dicom_seg", remedy="Drop that option.")
     sources = [pydicom.dcmread(file, stop_before_pixels=True) for file in scan.dicom_files]
+    if not all(source.get("FrameOfReferenceUID") for source in sources):
+        expected, remedy = "one, by which viewers place a DICOM SEG", "Export the series with it, or drop --dicom_seg."
+        raise fault(scan.name, found="no FrameOfReferenceUID", expected=expected, remedy=remedy)
     frames = []
     for file, source in zip(scan.dicom_files, sources, strict=True):
         frames += [Frame(file, source, index) for index in range(int(source.get("NumberOfFrames") or 1))]
         for keyword in MAY_BE_EMPTY:
             source.setdefault(keyword, "")
+        if "PerFrameFunctionalGroupsSequence" in source:  # highdicom looks for these among the shared groups only
+            shared = (source.get("SharedFunctionalGroupsSequence") or [pydicom.Dataset()])[0]
+            for group in ("PixelMeasuresSequence", "PlaneOrientationSequence"):
+                shared.setdefault(group, source.PerFrameFunctionalGroupsSequence[0].get(group))
+            source.SharedFunctionalGroupsSequence = [shared]
     corners = np.array([[*frame.position, 1] for frame in frames], float) * (-1, -1, 1, 1)
     slice_of_frame = (corners @ np.linalg.inv(scan.grid.affine)[2]).round().astype(int)
     algorithm = hd.AlgorithmIdentificationSequence(model, Code("123110", "DCM", "Artificial Intelligence"), __version__)

@@ -130,6 +130,8 @@ def _list_series(stamped: tuple[tuple[Path, int, int], ...], study: str | None) 
         try:
             header = pydicom.dcmread(path, stop_before_pixels=True)
             uid = header.SeriesInstanceUID
+            if "Rows" not in header and "Image Storage" in header.SOPClassUID.name:
+                raise EOFError("it ends before its image")
         except Exception as error:  # pydicom raises many kinds for a damaged file
             raise fault(path, found=f"a corrupt file ({error})", expected="DICOM", remedy="Copy it again.") from None
         if "Rows" not in header or header.get("Modality") in ("SEG", "RTDOSE"):

@@ -1,10 +1,22 @@
 """MetaImage and NRRD."""
 
+import re
+import zlib
 from pathlib import Path
 
 import numpy as np
 
 from csam_monai.io.scan import LPS_TO_RAS, Scan, check_shape, make_scan
+
+
+def _verify_checksum(path: Path, size: int) -> None:
+    """ITK returns whatever a damaged compressed MetaImage happens to inflate to."""
+    header, *payload = re.split(rb"ElementDataFile\s*=\s*LOCAL\r?\n", path.read_bytes(), maxsplit=1)
+    if payload and re.search(rb"CompressedData\s*=\s*True", header):
+        stream = zlib.decompressobj(zlib.MAX_WBITS + 32)
+        stream.decompress(payload[0], size + 1)
+        if not stream.eof:
+            raise EOFError("its compressed data do not end where they should")
 
 
 def read_itk(path: Path) -> Scan:
@@ -17,6 +29,8 @@ def read_itk(path: Path) -> Scan:
     check_shape(path, reader.GetSize() if dims < 3 else (*reader.GetSize(), components))
     image = reader.Execute()
     array = sitk.GetArrayFromImage(image).T
+    if path.suffix.lower() == ".mha":
+        _verify_checksum(path, array.nbytes)
     affine = np.eye(4)
     affine[:3, :3] = np.reshape(image.GetDirection(), (dims, dims))[:3, :3] * image.GetSpacing()[:3]
     affine[:3, 3] = image.GetOrigin()[:3]

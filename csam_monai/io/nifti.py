@@ -57,9 +57,8 @@ def to_nifti(array: np.ndarray, like: Scan) -> nib.Nifti1Image:
         image.set_sform(like.grid.affine, 1)
         image.header.set_xyzt_units("mm")
         return image
-    image = (nib.Nifti2Image if isinstance(like.header, nib.Nifti2Header) else nib.Nifti1Image)(
-        array, None, like.header
-    )
+    kind = nib.Nifti2Image if isinstance(like.header, nib.Nifti2Header) else nib.Nifti1Image
+    image = kind(array, like.header.get_best_affine(), like.header)
     image.set_data_dtype(array.dtype)
     image.header["cal_min"] = image.header["cal_max"] = 0
     image.header.extensions.clear()

@@ -20,10 +20,11 @@ def build_segmenter(
     num_slices: int,
     window: Sequence[int],
     options: Mapping[str, Mapping[str, Any]],
+    patch: int = 1,
 ) -> SliceSegmenter | VolumeSegmenter:
     """`options` holds keyword arguments by backbone or attention name, so one option swaps either.
 
-    Cross-slice attention is a part of 2D backbones: a 3D backbone has none, whatever `attention` says.
+    `attention` and `patch` are parts of 2D backbones: a 3D backbone has neither.
     """
     choose("backbone", backbone, {**BACKBONES, **RIVALS_3D})
     shared: dict[str, Any] = {"features": features, "backbone_options": options.get(backbone), "strict_weights": True}
@@ -33,7 +34,9 @@ def build_segmenter(
         if backbone in RIVALS_3D:
             network = VolumeSegmenter(*sizes, backbone, window=window, **shared)
         else:
-            network = SliceSegmenter(*sizes, backbone, attention, attention_options=options.get(attention), **shared)
+            network = SliceSegmenter(
+                *sizes, backbone, attention, patch=patch, attention_options=options.get(attention), **shared
+            )
     except TypeError as error:
         raise CsamError(f"network_options does not fit {backbone} with {attention}: {error}. Correct it.") from None
     step = network.size_multiple

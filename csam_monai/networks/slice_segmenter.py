@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from csam_monai.errors import choose
@@ -20,6 +21,8 @@ class SliceSegmenter(Network):
         backbone: `unet`, `unetpp` or `msunet`.
         attention: `csam`, `none`, `cat`, `gt`, `sa` or `satr`.
         features: channels per level. The default is the paper's for the backbone.
+        patch: fold each `patch` x `patch` square of pixels into channels before the backbone, and unfold the logits
+            after it. No pixel is lost, and 2 spares the full-resolution level, which takes half of a small network's time.
         backbone_options, attention_options: keyword arguments of those two.
     """
 
@@ -32,6 +35,7 @@ class SliceSegmenter(Network):
         attention: str = "csam",
         features: Sequence[int] | None = None,
         *,
+        patch: int = 1,
         backbone_options: Mapping[str, Any] | None = None,
         attention_options: Mapping[str, Any] | None = None,
         strict_weights: bool = False,
@@ -40,15 +44,15 @@ class SliceSegmenter(Network):
         build_backbone, paper_features = choose("backbone", backbone, BACKBONES)
         placement = choose("attention", attention, ATTENTIONS)
         features = features or paper_features
-        self.in_channels = in_channels
-        self.size_multiple = 2 ** (len(features) - 1)
+        self.in_channels, self.patch = in_channels, patch
+        self.size_multiple = patch * 2 ** (len(features) - 1)
 
         def block(channels: int, wanted: bool) -> nn.Module:
             return placement.build(channels, num_slices, **(attention_options or {})) if wanted else nn.Identity()
 
-        body = build_backbone(2, in_channels, features, **(backbone_options or {}))
+        body = build_backbone(2, in_channels * patch**2, features, **(backbone_options or {}))
         self.encoder, self.decoder = body.encoder, body.decoder
-        self.heads = nn.ModuleList(nn.Conv2d(channels, out_channels, 1) for channels in body.head_channels)
+        self.heads = nn.ModuleList(nn.Conv2d(channels, out_channels * patch**2, 1) for channels in body.head_channels)
         attended = range(len(features))[placement.levels]
         self.skip_attention = nn.ModuleList(block(width, level in attended) for level, width in enumerate(features))
         self.output_attention = block(features[0], placement.after_decoder)
@@ -56,7 +60,10 @@ class SliceSegmenter(Network):
 
     def encode(self, volume: Tensor) -> list[Tensor]:
         """(C, H, W, L) -> the encoder's unrefined features, each (L, c, h, w)."""
-        return self.encoder(volume.permute(3, 1, 2, 0).contiguous().permute(0, 3, 1, 2))
+        slices = volume.permute(3, 0, 1, 2)
+        if self.patch > 1:
+            slices = F.pixel_unshuffle(slices, self.patch)
+        return self.encoder(slices.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2))
 
     def decode(self, levels: list[Tensor], every_head: bool = False) -> list[Tensor]:
         """The encoder's features -> logits (K, h, w, L) of the inference head, then of the others if asked."""
@@ -66,7 +73,10 @@ class SliceSegmenter(Network):
         logits = []
         for index, head in enumerate(self.heads):
             if index == 0 or every_head:
-                logits.append(head(maps[index]).permute(1, 2, 3, 0))
+                slices = head(maps[index])
+                if self.patch > 1:
+                    slices = F.pixel_shuffle(slices.contiguous(), self.patch)
+                logits.append(slices.permute(1, 2, 3, 0))
         return logits
 
     def forward(self, x: Tensor) -> Tensor:

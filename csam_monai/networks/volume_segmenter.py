@@ -9,6 +9,7 @@ from torch import Tensor
 
 from csam_monai.errors import choose
 from csam_monai.networks.base import Network, check_size
+from csam_monai.networks.shallow_volumes import pad_shallow_volumes
 from csam_monai.networks.volumetric import RIVALS_3D
 
 
@@ -45,7 +46,9 @@ class VolumeSegmenter(Network):
         if backbone == "unetr":  # MONAI builds cross-attention into every block, and UNETR never calls it
             for name, parameter in self.body.named_parameters():
                 parameter.requires_grad_("cross_attn" not in name)
-        self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        pad_shallow_volumes(self)
+        for kernel in (parameter for parameter in self.parameters() if parameter.dim() == 5):
+            kernel.data = kernel.data.contiguous(memory_format=torch.channels_last_3d)
 
     def _heads(self, volume: Tensor) -> list[Tensor]:
         height, width, slices = volume.shape[1:]

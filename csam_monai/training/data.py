@@ -10,10 +10,10 @@ import numpy as np
 from monai.transforms import Compose
 
 from csam_monai.data import Case, CaseDataset, Split
-from csam_monai.data.cache import CaseCache
+from csam_monai.data.cache import CaseCache, remove_cache
 from csam_monai.data.check import check_cases, describe
 from csam_monai.data.datasets import Samples
-from csam_monai.data.find import identifier_faults
+from csam_monai.data.find import identifier_faults, require_cases
 from csam_monai.errors import CsamError, listing, raise_all
 from csam_monai.evaluation.pipeline import loader_of
 from csam_monai.options import needed_by, settings
@@ -56,6 +56,14 @@ class TrainingData:
             self.train.cases += moved
             self.validation.cases[:] = [case for case in self.validation.cases if case.patient not in trained]
 
+    def _leave_out_twins(self) -> None:
+        """A patient who is held out may be in the data set again, under another name."""
+        images = {facts["fingerprint"] for _, facts in self.unseen}
+        if twins := {case.patient for case, facts in self.seen if facts["fingerprint"] in images}:
+            log.warning("Not trained on, since the same images are held out: %s", listing(sorted(twins)))
+            self.seen = [(case, facts) for case, facts in self.seen if case.patient not in twins]
+            self.train.cases[:] = [case for case, _ in self.seen]
+
     def _refuse_unusable(self) -> None:
         train, validation = self.train.cases, self.validation.cases
         if not train:
@@ -67,15 +75,17 @@ class TrainingData:
             raise CsamError("The thresholds are fixed on validation cases, and there are none. Choose a --fold.")
 
     def prepare(self, run_folder: Path) -> None:
+        require_cases([*self.train.cases, *self.validation.cases])
         self._keep_patients_together()
         self.cache = CaseCache(Path(self.cache_dir or run_folder / "cache"), self.preprocessing, self.settings)
         held_out = self.split.not_for_training if self.split else self.validation.cases
         cases = [*self.train.cases, *held_out]
         facts = check_cases(cases, self.task, self.cache.prepare)
-        self._refuse_unusable()
         log.info("%s", describe(cases, facts, self.task))
         checked: Checked = list(zip(cases, facts, strict=True))
         self.seen, self.unseen = checked[: len(self.train.cases)], checked[len(self.train.cases) :]
+        self._leave_out_twins()
+        self._refuse_unusable()
         if not self.task.classifies and not any(any(f["label_ml"].values()) for _, f in self.seen):
             raise CsamError("Every training mask is empty, so there is nothing to learn. Check the labels.")
         slices: Any = ()
@@ -89,7 +99,7 @@ class TrainingData:
 
     def discard_cache(self) -> None:
         if self.cache_dir is None and hasattr(self, "cache"):
-            self.cache.remove_entries()
+            remove_cache(self.cache.folder)
 
     def contents(self) -> dict[str, dict[str, str]]:
         """What resuming compares."""

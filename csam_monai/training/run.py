@@ -99,9 +99,16 @@ class Run:
             runs = self.source.with_name(f"{self.source.name}_runs")
             output_dir = str(runs / f"{time.strftime('%Y%m%d-%H%M%S')}-{len(list(runs.glob('*')))}")
             finetune = finetune or any("load_path" in handler for handler in self.config["train"]["handlers"])
-        self.folder = required_path("output_dir", output_dir)
-        self.bundle = self.folder / data.task.name
+        self.output_dir = output_dir
         self.start = finetune_weights(finetune, bundle_root) if finetune else None
+
+    @property
+    def folder(self) -> Path:
+        return required_path("output_dir", self.output_dir)
+
+    @property
+    def bundle(self) -> Path:
+        return self.folder / self.data.task.name
 
     @contextmanager
     def opened(self) -> Iterator[None]:

@@ -5,7 +5,7 @@ import torch
 from monai.transforms import Compose
 
 from csam_monai.data import Case
-from csam_monai.data.cache import CaseCache
+from csam_monai.data.cache import CaseCache, remove_cache
 from csam_monai.errors import CsamError
 from csam_monai.evaluation.checking import check_dataset
 from csam_monai.io import Source
@@ -23,13 +23,25 @@ def test_every_fault_is_listed_at_once(tmp_path):
     (tmp_path / "c0.nii.gz").write_bytes(b"junk")
     save(tmp_path / "c0_gt.nii.gz", np.full((20, 22, 5), 7, np.uint8))
     save(tmp_path / "c1.nii.gz", np.where(noise() > 1490, np.nan, noise()))
-    save(tmp_path / "c2_gt.nii.gz", np.ones((20, 22, 5), np.uint8), nib.affines.from_matvec(np.diag([1, 1, 5]), (18, 0, 0)))
+    save(
+        tmp_path / "c2_gt.nii.gz",
+        np.ones((20, 22, 5), np.uint8),
+        nib.affines.from_matvec(np.diag([1, 1, 5]), (18, 0, 0)),
+    )
     nib.save(nib.load(tmp_path / "c3.nii.gz").as_reoriented([[2, -1], [0, 1], [1, -1]]), tmp_path / "c4.nii.gz")
     for name in ("c5", "c5_gt"):
         save(tmp_path / f"{name}.nii.gz", np.ones((20, 22, 5)) if "gt" in name else noise(5), np.diag([9.0, 9, 45, 1]))
     with pytest.raises(CsamError) as caught:
         check_dataset(ZONAL, str(tmp_path))
-    for expected in ("6 faults", "c0.nii.gz: found an unreadable", "label value 7", "non-finite", "10% overlap", "the same image as c4", "9 x 9 x 45"):
+    for expected in (
+        "6 faults",
+        "c0.nii.gz: found an unreadable",
+        "label value 7",
+        "non-finite",
+        "% overlap with",
+        "the same image as c4",
+        "9 x 9 x 45",
+    ):
         assert expected in str(caught.value)
 
 
@@ -49,8 +61,8 @@ def test_the_cache_is_reused_keeps_geometry_and_is_never_stale(tmp_path):
     assert torch.equal(cached(1)[1], image)
     assert cached(2)[1].shape == (1, 10, 11, 5)
     save(tmp_path / "a.nii", noise(1))
-    _, changed, cache = cached(1)
+    _, changed, _ = cached(1)
     assert np.array_equal(changed[0], noise(1))
     (folder / "notes.txt").write_text("mine")
-    cache.remove_entries()
+    remove_cache(folder)
     assert [path.name for path in folder.iterdir()] == ["notes.txt"]

@@ -30,7 +30,10 @@ def test_acdc_reads_info_cfg_and_holds_testing_out(tmp_path):
             save(folder / f"{patient}_{name}.nii.gz", noise())
         (folder / "Info.cfg").write_text("ED: 4\nES: 11\nGroup: RV\nNbFrame: 30\n")
     cases = find_cases(tmp_path, task(HEART), True)
-    assert {case.id: case.facts["phase"] for case in cases if case.patient == "patient090"} == {"patient090_frame04": "ED", "patient090_frame11": "ES"}
+    assert {case.id: case.facts["phase"] for case in cases if case.patient == "patient090"} == {
+        "patient090_frame04": "ED",
+        "patient090_frame11": "ES",
+    }
     assert {case.patient for case in Split(cases, "all").train} == {"patient090", "patient091"}
 
 
@@ -41,12 +44,18 @@ def test_decathlon_takes_t2_from_its_4d_files(tmp_path):
     save(tmp_path / "labelsTr" / "prostate_00.nii.gz", ZONES)
     (tmp_path / "imagesTr" / "._prostate_00.nii.gz").write_bytes(b"resource fork")
     ((name, data),) = load(tmp_path, ZONAL).items()
-    assert name == "prostate_00" and np.array_equal(data["image"][0], noise(1)) and np.array_equal(data["label"][0], ZONES)
+    assert (
+        name == "prostate_00" and np.array_equal(data["image"][0], noise(1)) and np.array_equal(data["label"][0], ZONES)
+    )
 
 
 @pytest.fixture
 def nnunet(tmp_path):
-    description = {"channel_names": {"0": "T2W"}, "labels": {"background": 0, "Transition zone": 1, "PZ": 2}, "file_ending": ".nii.gz"}
+    description = {
+        "channel_names": {"0": "T2W"},
+        "labels": {"background": 0, "Transition zone": 1, "PZ": 2},
+        "file_ending": ".nii.gz",
+    }
     (tmp_path / "dataset.json").write_text(json.dumps(description))
     for number in (1, 2, 10):
         save(tmp_path / "imagesTr" / f"c{number}_0000.nii.gz", noise(number))
@@ -74,9 +83,19 @@ def test_foreign_label_names_are_refused(nnunet):
 def test_prostate158_reverses_the_zones_and_reads_empty_cells(tmp_path):
     lines = ["ID,t2,adc,dwi,t2_anatomy_reader1,t2_tumor_reader1,adc_tumor_reader1"]
     for number, tumour in ((20, "train/20/tumor.nii.gz"), (21, "train/21/empty.nii.gz"), (22, "")):
-        for name, array in {"t2": noise(number), "adc": noise(1), "dwi": noise(2), "zones": SWAPPED, "tumor": 3.0 * (ZONES == 1)}.items():
+        for name, array in {
+            "t2": noise(number),
+            "adc": noise(1),
+            "dwi": noise(2),
+            "zones": SWAPPED,
+            "tumor": 3.0 * (ZONES == 1),
+        }.items():
             save(tmp_path / "train" / str(number) / f"{name}.nii.gz", array)
-        lines.append(",".join([str(number), *(f"train/{number}/{name}.nii.gz" for name in ("t2", "adc", "dwi", "zones")), "", tumour]))
+        lines.append(
+            ",".join(
+                [str(number), *(f"train/{number}/{name}.nii.gz" for name in ("t2", "adc", "dwi", "zones")), "", tumour]
+            )
+        )
     (tmp_path / "train.csv").write_text("\n".join(lines))
     assert np.array_equal(load(tmp_path, ZONAL)["20"]["label"][0], ZONES)
     cancer = load(tmp_path, CANCER)
@@ -90,13 +109,21 @@ def test_picai_never_takes_an_unoutlined_cancer_for_a_negative(tmp_path):
     for number, study in enumerate(studies):
         (tmp_path / "images" / study[:5]).mkdir(parents=True, exist_ok=True)
         for name in ("t2w", "adc", "hbv", "sag"):
-            sitk.WriteImage(sitk.ReadImage(save(tmp_path / ".scratch.nii", noise(number))), tmp_path / "images" / study[:5] / f"{study}_{name}.mha")
+            sitk.WriteImage(
+                sitk.ReadImage(save(tmp_path / ".scratch.nii", noise(number))),
+                tmp_path / "images" / study[:5] / f"{study}_{name}.mha",
+            )
         cropped = np.diag([1.0, 1, 5, 1])
         cropped[:3, 3] = 2, 3, 0
         save(masks / "anatomical_delineations/zonal_pz_tz/AI/HeviAI23" / f"{study}.nii.gz", ZONES[2:18, 3:17], cropped)
         save(masks / "csPCa_lesion_delineations/AI/Bosma22a" / f"{study}.nii.gz", ZONES)
-    save(masks / "csPCa_lesion_delineations/human_expert/resampled/10000_1000000.nii.gz", (4 * (ZONES == 1)).astype(np.uint8))
-    (masks / "marksheet.csv").write_text("patient_id,study_id,case_csPCa\n" + "".join(f"{s.replace('_', ',')},{a}\n" for s, a in studies.items()))
+    save(
+        masks / "csPCa_lesion_delineations/human_expert/resampled/10000_1000000.nii.gz",
+        (4 * (ZONES == 1)).astype(np.uint8),
+    )
+    (masks / "marksheet.csv").write_text(
+        "patient_id,study_id,case_csPCa\n" + "".join(f"{s.replace('_', ',')},{a}\n" for s, a in studies.items())
+    )
     cases = load(tmp_path, CANCER)
     assert {name: int(data["label"].max()) for name, data in cases.items()} == {"10000_1000000": 1, "10000_1000001": 0}
     assert np.array_equal(cases["10000_1000000"]["image"][3], ZONES)
@@ -109,13 +136,20 @@ def test_aocr_separates_scan_rows_from_slice_rows(tmp_path):
     (tmp_path / "TrainValid_split.csv").write_text("id,scan-level label,group\nZx0A,1,Train\nZx1_2,0,Valid\n")
     (tmp_path / "TrainValid_ground_truth.csv").write_text("id,label\nZx0A,1\nZx0A_0,0\nZx0A_3,1\nZx1_2,0\nZx1_2_0,0\n")
     facts = {case.id: case.facts for case in find_cases(tmp_path, task(APPENDICITIS))}
-    assert facts == {"Zx0A": {"appendicitis": 1, "positive_slices": [3]}, "Zx1_2": {"appendicitis": 0, "positive_slices": []}}
+    assert facts == {
+        "Zx0A": {"appendicitis": 1, "positive_slices": [3]},
+        "Zx1_2": {"appendicitis": 0, "positive_slices": []},
+    }
 
 
 def test_colliding_names_are_told_apart_by_folder(tmp_path):
     for path in ("p1/t2.nii.gz", "p2/t2.nii.gz", "p2/adc.nii.gz", "p3/other.nii.gz", "p3/other_seg.nii.gz"):
         save(tmp_path / path, noise())
-    assert {case.id: case.patient for case in find_cases(tmp_path, task(ZONAL))} == {"p1_t2": "p1", "p2_t2": "p2", "other": "other"}
+    assert {case.id: case.patient for case in find_cases(tmp_path, task(ZONAL))} == {
+        "p1_t2": "p1",
+        "p2_t2": "p2",
+        "other": "other",
+    }
 
 
 @pytest.mark.parametrize("pattern", ["{case}/{kind}.nii.gz", "{case}_{kind}.nii.gz", "{kind}/{case}.nii.gz"])
@@ -125,7 +159,9 @@ def test_sequences_pair_by_name(pattern, tmp_path):
             save(tmp_path / pattern.format(case=case, kind=kind), noise())
     cases = find_cases(tmp_path, task(CANCER))
     assert [case.id for case in cases] == ["a", "b"]
-    assert [s.path for s in cases[1].inputs.values()] == [tmp_path / pattern.format(case="b", kind=k) for k in ("T2", "adc", "hbv", "zones")]
+    assert [s.path for s in cases[1].inputs.values()] == [
+        tmp_path / pattern.format(case="b", kind=k) for k in ("T2", "adc", "hbv", "zones")
+    ]
 
 
 @pytest.mark.parametrize("pattern", ["{}_{}.nii.gz", "{}/{}.nii.gz"])

@@ -46,7 +46,10 @@ def test_a_test_site_is_kept_out_of_training_and_validation():
     assert {case.facts["site"] for case in split.train + split.validation} == {"a"} and len(split.groups["test"]) == 15
 
 
-@pytest.mark.parametrize(("groups", "message"), [({"fold_0": ["p9"]}, "p9"), ({"fold_0": ["p1"], "fold_1": ["p1"]}, "several folds"), ({"a": 1}, "no lists")])
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [({"fold_0": ["p9"]}, "p9"), ({"fold_0": ["p1"], "fold_1": ["p1"]}, "several folds"), ({"a": 1}, "no lists")],
+)
 def test_bad_split_files(groups, message, tmp_path):
     (tmp_path / "splits.json").write_text(json.dumps(groups))
     with pytest.raises(CsamError, match=message):

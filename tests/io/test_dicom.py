@@ -103,7 +103,15 @@ def test_a_cine_is_ordered_by_trigger_time(t2_copy):
 
 @pytest.mark.parametrize("folder", ["prostatex/dicom", "dicom/enhanced_siemens"])
 def test_dicom_seg_reads_back_by_position_and_reference(folder, real_data, tmp_path):
-    scan = read_scan(real_data / folder, "t2")
+    source = real_data / folder
+    if "enhanced" in folder:  # its anonymiser took the frame of reference
+        scan = read_scan(source, "t2")
+        with pytest.raises(CsamError, match="no FrameOfReferenceUID"):
+            write_dicom_seg(tmp_path / "seg.dcm", scan.array > 0, scan, {"lesion": 1}, "test")
+        dataset, source = pydicom.dcmread(scan.dicom_files[0]), tmp_path / "enhanced.dcm"
+        dataset.FrameOfReferenceUID = pydicom.uid.generate_uid()
+        dataset.save_as(source)
+    scan = read_scan(source, "t2")
     mask = np.digitize(scan.array, np.percentile(scan.array, [60, 90])).astype(np.uint8)
     write_dicom_seg(tmp_path / "seg.dcm", mask, scan, {"peripheral_zone": 1, "transition_zone": 2}, "test")
 

@@ -61,7 +61,9 @@ def test_damaged_files_are_named(name, damage, tmp_path):
         read_scan(path)
 
 
-@pytest.mark.parametrize(("shape", "message"), [((30000, 30000, 3000), "the limits"), ((1000, 1000, 1000), "too short")])
+@pytest.mark.parametrize(
+    ("shape", "message"), [((30000, 30000, 3000), "the limits"), ((1000, 1000, 1000), "too short")]
+)
 def test_a_header_is_not_taken_at_its_word(shape, message, tmp_path):
     header = nib.Nifti1Header()
     header.set_data_shape(shape)
@@ -71,6 +73,8 @@ def test_a_header_is_not_taken_at_its_word(shape, message, tmp_path):
 
 
 def test_a_metaimage_beyond_the_limits(tmp_path):
-    (tmp_path / "a.mha").write_text("NDims = 3\nDimSize = 5000 5000 5000\nElementType = MET_FLOAT\nElementDataFile = LOCAL\n")
+    (tmp_path / "a.mha").write_text(
+        "NDims = 3\nDimSize = 5000 5000 5000\nElementType = MET_FLOAT\nElementDataFile = LOCAL\n"
+    )
     with pytest.raises(CsamError, match="the limits"):
         read_scan(tmp_path / "a.mha")

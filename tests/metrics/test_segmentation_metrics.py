@@ -25,7 +25,9 @@ def test_overlap_metrics_are_scipys(seed):
     assert overlap.dice(a, b) == pytest.approx(1 - spatial.distance.dice(a.ravel(), b.ravel()))
     assert overlap.ravd(a, b) == pytest.approx(abs(int(a.sum()) - int(b.sum())) / b.sum())
     distances = spatial.distance.cdist(*(np.argwhere(mask ^ ndimage.binary_erosion(mask)) * spacing for mask in (a, b)))
-    assert overlap.hd95(a, b, spacing) == pytest.approx(max(np.percentile(distances.min(axis), 95) for axis in (0, 1)), rel=1e-5)
+    assert overlap.hd95(a, b, spacing) == pytest.approx(
+        max(np.percentile(distances.min(axis), 95) for axis in (0, 1)), rel=1e-5
+    )
 
 
 def test_empty_masks_are_scored():
@@ -76,11 +78,22 @@ def test_heart_function_of_acdcs_true_masks(real_data):
     cases = find_cases(real_data / "acdc", task)[::-1]
     for patient in ("patient001", "patient057", "patient090"):
         own = [case for case in cases if case.patient == patient]
-        volumes = [{f"volume_ml_{n}": v for n, v in preprocessing(case.data())["facts"]["label_ml"].items()} for case in own]
+        volumes = [
+            {f"volume_ml_{n}": v for n, v in preprocessing(case.data())["facts"]["label_ml"].items()} for case in own
+        ]
         table = pd.DataFrame(volumes).assign(patient=patient, phase=[case.facts["phase"] for case in own])
         add_heart_function(table)
 
         masks = [nib.load(path) for path in sorted((real_data / "acdc" / "training" / patient).glob("*_gt.nii.gz"))]
-        ed, es = (np.bincount(mask.get_fdata().astype(int).ravel()) * np.prod(mask.header["pixdim"][1:4]) / 1000 for mask in masks)
-        expected = {"lv_edv_ml": ed[3], "lv_esv_ml": es[3], "lv_ef_percent": 100 - 100 * es[3] / ed[3], "rv_edv_ml": ed[1], "myocardial_mass_g": 1.05 * ed[2]}
+        ed, es = (
+            np.bincount(mask.get_fdata().astype(int).ravel()) * np.prod(mask.header["pixdim"][1:4]) / 1000
+            for mask in masks
+        )
+        expected = {
+            "lv_edv_ml": ed[3],
+            "lv_esv_ml": es[3],
+            "lv_ef_percent": 100 - 100 * es[3] / ed[3],
+            "rv_edv_ml": ed[1],
+            "myocardial_mass_g": 1.05 * ed[2],
+        }
         assert table.loc[0, list(expected)].to_dict() == pytest.approx(expected, rel=1e-5) and ed[3] > 50

@@ -11,7 +11,9 @@ from csam_monai.metrics import paired, roc
 def sample(seed, size=40):
     random = np.random.default_rng(seed)
     truth = np.arange(size) % 3 == 0
-    return truth.astype(int), *(np.round(stats.norm.cdf(truth * shift + random.normal(size=size)), 1) for shift in (1.5, 0.5))
+    return truth.astype(int), *(
+        np.round(stats.norm.cdf(truth * shift + random.normal(size=size)), 1) for shift in (1.5, 0.5)
+    )
 
 
 @given(st.integers(0, 1000))
@@ -22,13 +24,17 @@ def test_auc_and_delong_are_their_definitions(seed):
     covariance = sum(np.cov(a.mean(axis), b.mean(axis)) / a.shape[1 - axis] for axis in (0, 1))
     z = (a.mean() - b.mean()) / np.sqrt([1, -1] @ covariance @ [1, -1])
     assert roc.delong_test(truth, first, second)[3] == pytest.approx(2 * stats.norm.sf(abs(z)))
-    assert roc.auc_with_interval(truth, first)["auc_interval"][0] == pytest.approx(a.mean() - 1.959964 * covariance[0, 0] ** 0.5)
+    assert roc.auc_with_interval(truth, first)["auc_interval"][0] == pytest.approx(
+        a.mean() - 1.959964 * covariance[0, 0] ** 0.5
+    )
 
 
 def test_the_bootstrap_is_not_fooled_by_repeated_patients():
     truth, first, second = sample(0, 90)
     repeated = (np.repeat(values, 3) for values in (truth, first, second, np.arange(90)))
-    assert roc.paired_auc_bootstrap(*repeated, draws=400)[:3] == pytest.approx(roc.delong_test(truth, first, second)[:3], abs=0.03)
+    assert roc.paired_auc_bootstrap(*repeated, draws=400)[:3] == pytest.approx(
+        roc.delong_test(truth, first, second)[:3], abs=0.03
+    )
 
 
 def test_no_auc_from_one_class_or_from_nan():

@@ -39,7 +39,9 @@ def test_both_attention_levels_are_their_equations(network):
     for features, logits in zip(network.features(x), network(x), strict=True):
         a = sum(torch.sigmoid(network.slice_attention(f)) * f for f in features)
         typed = sum(torch.sigmoid(network.type_attention(t)) * t for t in (torch.cat([a, f]) for f in features))
-        torch.testing.assert_close(logits, torch.cat([network.appendicitis_classifier(a[None]), network.type_classifier(typed[None])], 1)[0])
+        torch.testing.assert_close(
+            logits, torch.cat([network.appendicitis_classifier(a[None]), network.type_classifier(typed[None])], 1)[0]
+        )
 
 
 def test_each_loss_is_its_equation(network):
@@ -50,9 +52,13 @@ def test_each_loss_is_its_equation(network):
     expected = {
         "appendicitis": -(p[0, 0].log() + (1 - p[1, 0]).log() + p[2, 0].log()) / 3,
         "complicated": -(p[0, 1].log() + (1 - p[1, 1]).log()) / 2,
-        "slices": -sum(logits.softmax(0)[y].log() for logits, y in zip(outputs["slice_logits"], labels, strict=True)) / 4,
+        "slices": -sum(logits.softmax(0)[y].log() for logits, y in zip(outputs["slice_logits"], labels, strict=True))
+        / 4,
         "centre": sum((f - centres[y]).norm() ** 2 for f, y in zip(outputs["slice_features"], labels, strict=True)) / 4,
-        "coherence": sum((outputs["attention"][b, i] - (1 - d[b][i] / (max(d[b]) + 1e-6))) ** 2 for b in range(3) for i in range(4)) / 3,
+        "coherence": sum(
+            (outputs["attention"][b, i] - (1 - d[b][i] / (max(d[b]) + 1e-6))) ** 2 for b in range(3) for i in range(4)
+        )
+        / 3,
     }
     terms = AppendicitisLoss.terms(outputs, answers, labels)
     torch.testing.assert_close(terms, expected)
@@ -82,7 +88,12 @@ def test_the_default_is_swin_tiny():
 @pytest.mark.parametrize("wrapper", [None, "model", "state_dict"])
 def test_a_file_in_microsofts_layout_loads(wrapper, tmp_path):
     source = SwinTransformer(num_classes=165, **SWIN).state_dict()
-    stored = {re.sub(r"layers\.(\d)\.downsample", lambda m: f"layers.{int(m[1]) - 1}.downsample", k).replace("head.fc", "head"): v for k, v in source.items()}
+    stored = {
+        re.sub(r"layers\.(\d)\.downsample", lambda m: f"layers.{int(m[1]) - 1}.downsample", k).replace(
+            "head.fc", "head"
+        ): v
+        for k, v in source.items()
+    }
     torch.save({wrapper: stored} if wrapper else stored, tmp_path / "swin.pth")
     loaded = AppendicitisNet(tmp_path / "swin.pth", swin=SWIN).encoder.swin.state_dict()
     assert all(torch.equal(value, source[key]) for key, value in loaded.items())

@@ -8,11 +8,18 @@ from csam_monai.errors import CsamError
 from csam_monai.networks import SliceSegmenter, VolumeSegmenter
 from csam_monai.networks.attention import ATTENTIONS, CAT, SA
 from csam_monai.networks.backbones import BACKBONES
+from csam_monai.networks.shallow_volumes import pad_shallow_volumes
 from csam_monai.networks.volumetric import RIVALS_3D
 from scripts.benchmarks import literal
 
-VARIANTS = [(backbone, attention) for backbone in BACKBONES for attention in ATTENTIONS] + [(name, None) for name in RIVALS_3D]
-OPTIONS = {"satr": {"grid": 4, "width": 24}, "unetr": {"hidden_size": 24, "mlp_dim": 24, "feature_size": 4}, "vtunet": {"width": 16}}
+VARIANTS = [(backbone, attention) for backbone in BACKBONES for attention in ATTENTIONS] + [
+    (name, None) for name in RIVALS_3D
+]
+OPTIONS = {
+    "satr": {"grid": 4, "width": 24},
+    "unetr": {"hidden_size": 24, "mlp_dim": 24, "feature_size": 4},
+    "vtunet": {"width": 16},
+}
 
 
 def make(backbone, attention):
@@ -51,20 +58,30 @@ def test_only_attention_lets_slices_see_each_other(attention):
     assert torch.equal(network(x)[..., 1], network(changed)[..., 1]) == (attention == "none")
 
 
-@pytest.mark.parametrize(("backbone", "millions", "added"), [("unet", 138.3, 0.74), ("unetpp", 36.6, 0.21), ("msunet", 47.1, None)])
+@pytest.mark.parametrize(
+    ("backbone", "millions", "added"), [("unet", 138.3, 0.74), ("unetpp", 36.6, 0.21), ("msunet", 47.1, None)]
+)
 def test_parameter_counts_are_the_papers(backbone, millions, added):
     with torch.device("meta"):
-        plain, with_csam = (sum(p.numel() for p in SliceSegmenter(1, 3, 20, backbone, a).parameters()) / 1e6 for a in ("none", "csam"))
+        plain, with_csam = (
+            sum(p.numel() for p in SliceSegmenter(1, 3, 20, backbone, a).parameters()) / 1e6 for a in ("none", "csam")
+        )
     assert round(plain, 1) == millions
     assert added is None or round(with_csam - plain, 2) == added
 
 
 def test_the_tuned_unet_is_the_literal_one():
     torch.manual_seed(0)
-    network, x = SliceSegmenter(2, 3, 4, features=(16, 32, 48)).double(), torch.randn(1, 2, 32, 48, 4, dtype=torch.double)
+    network, x = (
+        SliceSegmenter(2, 3, 4, features=(16, 32, 48)).double(),
+        torch.randn(1, 2, 32, 48, 4, dtype=torch.double),
+    )
     reference = copy.deepcopy(network).to(memory_format=torch.contiguous_format)
     results = []
-    for module, run in ((network, lambda: network(x)[0]), (reference, lambda: literal.unet(reference, x[0].permute(3, 0, 1, 2)).permute(1, 2, 3, 0))):
+    for module, run in (
+        (network, lambda: network(x)[0]),
+        (reference, lambda: literal.unet(reference, x[0].permute(3, 0, 1, 2)).permute(1, 2, 3, 0)),
+    ):
         torch.manual_seed(1)
         output = run()
         results.append((output, *torch.autograd.grad(output.sin().sum(), list(module.parameters()))))
@@ -83,7 +100,10 @@ def test_cat_is_its_equation():
     block, functional = module.blocks[0], torch.nn.functional
     f = x[0] + module.positions.T[:, :, None, None]
     pooled, heads = functional.avg_pool2d(f, 4), []
-    for q, k, v in zip(*(conv(y).split(4, 1) for conv, y in ((block.query, pooled), (block.key, pooled), (block.value, f))), strict=True):
+    for q, k, v in zip(
+        *(conv(y).split(4, 1) for conv, y in ((block.query, pooled), (block.key, pooled), (block.value, f))),
+        strict=True,
+    ):
         heads.append((torch.softmax(q.flatten(1) @ k.flatten(1).T / 16**0.5, 1) @ v.flatten(1)).view(f.shape))
     y = functional.layer_norm(f + functional.gelu(block.merge(torch.cat(heads, 1))), f.shape)
     torch.testing.assert_close(module(x)[0], functional.layer_norm(y + functional.gelu(block.feed_forward(y)), f.shape))
@@ -99,3 +119,14 @@ def test_errors_give_the_rule_and_the_remedy():
 def test_strict_weights_cannot_be_switched_off_by_the_caller():
     with pytest.raises(RuntimeError, match="Missing key"):
         SliceSegmenter(1, 2, features=(4, 8), strict_weights=True).load_state_dict({}, strict=False)
+
+
+@pytest.mark.parametrize(("kernel", "slices"), [(3, 2), (5, 3), (7, 4)])
+def test_bfloat16_gradients_are_right_on_shallow_volumes(kernel, slices):
+    conv, x = torch.nn.Conv3d(32, 32, kernel, padding=kernel // 2), torch.randn(1, 32, slices, 12, 12)
+    (expected,) = torch.autograd.grad(conv(x).square().sum(), conv.weight)
+    pad_shallow_volumes(conv)
+    with torch.autocast("cpu", torch.bfloat16):
+        output = conv(x.contiguous(memory_format=torch.channels_last_3d))
+    (found,) = torch.autograd.grad(output.float().square().sum(), conv.weight)
+    assert (found - expected).norm() < 0.02 * expected.norm()

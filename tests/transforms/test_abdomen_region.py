@@ -2,7 +2,6 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from monai.transforms import Compose
 
 from csam_monai.data.phantoms.abdomen import draw_abdomen
 from csam_monai.data.phantoms.canvas import Canvas, centred_grid
@@ -17,8 +16,8 @@ TASK = Task("t", {"image": "ct"})
 
 
 def region_of(array, affine, **more):
-    steps = Compose([LoadScansd(task=TASK), AbdomenRegiond(size=56)])
-    return steps({"image": Scan(array, Grid(array.shape, affine), "ct"), **more})
+    data = LoadScansd(task=TASK)({"image": Scan(array, Grid(array.shape, affine), "ct"), **more})
+    return AbdomenRegiond(size=56)(data)
 
 
 def covers(data, point):
@@ -50,11 +49,15 @@ def test_right_is_right_and_slice_indices_are_the_files_in_every_storage_order()
 
 def test_slice_labels_follow_the_slices():
     canvas = Canvas(centred_grid((90, 70, 40), (4, 4, 2.5)), np.random.default_rng(0))
-    labels = region_of(draw_abdomen(canvas, 30), canvas.grid.affine, positive_slices=[10, 11, 12])["facts"]["slice_labels"]
+    labels = region_of(draw_abdomen(canvas, 30), canvas.grid.affine, positive_slices=[10, 11, 12])["facts"][
+        "slice_labels"
+    ]
     assert labels[4:8] == [0, 1, -1, 0]
 
 
-@pytest.mark.parametrize("change", [lambda ct: ct + 1024, lambda ct: (ct - ct.mean()) / ct.std(), lambda ct: ct.clip(-160, 240)])
+@pytest.mark.parametrize(
+    "change", [lambda ct: ct + 1024, lambda ct: (ct - ct.mean()) / ct.std(), lambda ct: ct.clip(-160, 240)]
+)
 def test_other_units_are_refused(change, real_data):
     image = nib.load(real_data / "ct" / "abdomen.nii.gz")
     with pytest.raises(CsamError, match="Hounsfield"):

@@ -13,11 +13,17 @@ TWO = Task("t", {"t2": "t2", "adc": "adc"}, {"lesion": 1})
 def ramp(path, spacing, origin, size):
     """Each voxel holds 1000 plus its world x."""
     x = origin + spacing * np.arange(size)
-    return save(path, np.tile(1000 + x[:, None, None], (1, size, 5)), nib.affines.from_matvec(np.diag([spacing, spacing, 5]), (origin, origin, 0)))
+    return save(
+        path,
+        np.tile(1000.0 + x[:, None, None], (1, size, 5)),
+        nib.affines.from_matvec(np.diag([spacing, spacing, 5]), (origin, origin, 0)),
+    )
 
 
 def test_sequences_are_aligned_in_world_space_and_adc_keeps_its_scale(tmp_path):
-    data = LoadScansd(task=TWO)({"t2": ramp(tmp_path / "t2.nii", 1, 0, 40), "adc": ramp(tmp_path / "adc.nii", 2, -50, 60)})
+    data = LoadScansd(task=TWO)(
+        {"t2": ramp(tmp_path / "t2.nii", 1, 0, 40), "adc": ramp(tmp_path / "adc.nii", 2, -50, 60)}
+    )
     assert np.allclose(data["image"][0], data["image"][1], atol=0.01)
     t2, adc = Normalised(task=TWO)(data)["image"]
     assert abs(t2.mean()) < 1e-3 and abs(t2.std() - 1) < 1e-3
@@ -31,7 +37,9 @@ def test_sequences_that_barely_overlap_are_refused(tmp_path):
 
 def test_adc_in_other_units_is_refused(tmp_path):
     with pytest.raises(CsamError, match="1e-6 mm2/s"):
-        LoadScansd(task=TWO)({"t2": save(tmp_path / "t2.nii", noise()), "adc": save(tmp_path / "adc.nii", noise() / 1000)})
+        LoadScansd(task=TWO)(
+            {"t2": save(tmp_path / "t2.nii", noise()), "adc": save(tmp_path / "adc.nii", noise() / 1000)}
+        )
 
 
 def test_one_4d_file_gives_the_channels_but_frames_are_never_channels(tmp_path):

@@ -27,5 +27,7 @@ def test_image_and_label_move_together(data, seed):
 
 def test_contrast_leaves_adc_and_zones_alone():
     image = torch.rand(3, 8, 8, 2)
-    varied = RandContrastd(task=Task("t", {"t2": "t2", "adc": "adc", "zones": "zones"}), prob=1)({"image": image})["image"]
+    varied = RandContrastd(task=Task("t", {"t2": "t2", "adc": "adc", "zones": "zones"}), prob=1)({"image": image})[
+        "image"
+    ]
     assert not torch.equal(varied[0], image[0]) and torch.equal(varied[1:], image[1:])

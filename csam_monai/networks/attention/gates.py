@@ -69,7 +69,9 @@ class LowRankGaussian(nn.Module):
             return mean
         factor = self.factor(v).view(-1, self.rank)
         shared = factor @ torch.randn_like(factor[0])
-        return mean + shared + torch.exp(0.5 * self.log_diagonal(v)) * torch.randn_like(mean)
+        # Far past the sigmoid's saturation, the bound changes nothing but keeps exp from overflowing into NaN gradients.
+        deviation = torch.exp(0.5 * self.log_diagonal(v).clamp(max=30.0))
+        return mean + shared + deviation * torch.randn_like(mean)
 
 
 class SliceGate(nn.Module):

@@ -23,7 +23,7 @@ class NestedDecoder(nn.Module):
     def forward(self, skips: list[Tensor]) -> list[Tensor]:
         rows = [[skip] for skip in skips]
         for column in self.columns:
-            for row, node in enumerate(column):  # type: ignore[arg-type, var-annotated]
+            for row, node in enumerate(column):
                 rows[row].append(node(torch.cat(rows[row] + [self.up(rows[row + 1][-1])], 1)))
         return rows[0][1:][::-1]
 

@@ -11,6 +11,7 @@ from torchvision.models.video import R3D_18_Weights, r3d_18
 from csam_monai.errors import CsamError
 from csam_monai.io.weights import load_tensors, load_weights
 from csam_monai.networks.base import Network
+from csam_monai.networks.shallow_volumes import pad_shallow_volumes
 
 
 class VolumeClassifier(Network):
@@ -19,6 +20,7 @@ class VolumeClassifier(Network):
     def __init__(self, body: nn.Module, channels: int, num_slices: int) -> None:
         super().__init__(strict_weights=True)
         self.body, self.channels, self.num_slices = body, channels, num_slices
+        pad_shallow_volumes(body)
         for layer in body.modules():
             if isinstance(layer, nn.BatchNorm3d):
                 layer.track_running_stats = False

@@ -1,0 +1,67 @@
+"""A real MONAI Label server on loopback, and the requests that viewers make."""
+
+import gzip
+import json
+import os
+import signal
+import subprocess
+import time
+from contextlib import contextmanager
+from email import message_from_bytes
+
+import nibabel as nib
+import requests
+
+from tests.support import ROOT
+
+LABEL_PYTHON = ROOT / ".venv-label" / "bin" / "python"
+
+
+class Client:
+    def __init__(self, port, log):
+        self.url, self.log, self.session = f"http://127.0.0.1:{port}", log, requests.Session()
+        self.session.trust_env = False  # no proxy
+
+    def call(self, method, path, **keywords):
+        response = self.session.request(method, self.url + path, timeout=300, **keywords)
+        assert response.ok, response.text + self.log.read_text()[-6000:]
+        return response
+
+    def infer(self, model, image):
+        """The answer's JSON, and its mask if it has one."""
+        params = {"params": json.dumps({"result_extension": ".nii.gz", "device": "cpu"})}
+        response = self.call("POST", f"/infer/{model}", params={"image": image}, data=params)
+        if "multipart" not in response.headers["content-type"]:
+            return response.json(), None
+        message = message_from_bytes(
+            f"Content-Type: {response.headers['content-type']}\r\n\r\n".encode() + response.content
+        )
+        answer, mask = (part.get_payload(decode=True) for part in message.get_payload())
+        return json.loads(answer), nib.Nifti1Image.from_bytes(gzip.decompress(mask))
+
+    def submit(self, image, label):
+        files = {"label": ("label.nii.gz", label.read_bytes())}
+        self.call("PUT", "/datastore/label", params={"image": image, "tag": "final"}, files=files)
+
+    def train(self, model, **request):
+        self.call("POST", f"/train/{model}", json=request)
+        while (task := self.call("GET", "/train/").json())["status"] in ("SUBMITTED", "RUNNING"):
+            time.sleep(0.3)
+        assert task["status"] == "DONE", "\n".join(task["details"])
+
+
+@contextmanager
+def serving(command, port, folder):
+    client = Client(port, folder / "server.log")
+    with client.log.open("w") as log:
+        server = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, cwd=folder, start_new_session=True)
+    try:
+        deadline = time.monotonic() + 180
+        while "Uvicorn running" not in client.log.read_text():
+            assert server.poll() is None and time.monotonic() < deadline, client.log.read_text()
+            time.sleep(0.2)
+        yield client
+    finally:
+        if server.poll() is None:
+            os.killpg(server.pid, signal.SIGKILL)
+        server.wait()

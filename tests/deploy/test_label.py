@@ -1,0 +1,126 @@
+"""MONAI Label, over HTTP against the real server."""
+
+import json
+import shutil
+import sys
+
+import nibabel as nib
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from csam_monai import Model
+from csam_monai.geometry import resample
+from csam_monai.io import read_scan
+from tests.deploy.label_server import LABEL_PYTHON, serving
+from tests.support import (
+    APPENDICITIS,
+    CANCER,
+    HEART,
+    NAMES,
+    ZONAL,
+    first_scan,
+    same_weights,
+    save,
+    table,
+    voxels,
+    weights,
+)
+
+pytestmark = pytest.mark.skipif(
+    not LABEL_PYTHON.exists(), reason="scripts/label-env has not built MONAI Label's environment"
+)
+
+
+def awkward_copy(source, path):
+    """Flipped, with its axes swapped, and oblique."""
+    image = nib.load(source).as_reoriented([[2, -1], [0, 1], [1, -1]])
+    tilt = nib.affines.from_matvec(Rotation.from_euler("xz", [15, 10], degrees=True).as_matrix())
+    return save(path, np.asarray(image.dataobj) + 1, tilt @ image.affine)
+
+
+def assert_is_the_command_lines(mask, bundle, scan):
+    expected = Model(bundle)(scan).mask
+    assert np.any(expected.dataobj) and np.allclose(mask.affine, expected.affine, atol=1e-3)
+    assert np.array_equal(mask.dataobj, expected.dataobj)
+
+
+def test_the_annotation_loop_in_the_projects_app(trained, phantoms, tmp_path, free_port):
+    studies, bundle, scans = (
+        tmp_path / "studies",
+        trained(HEART),
+        sorted(phantoms(HEART, 6, 1).rglob("*frame??.nii.gz")),
+    )
+    awkward = awkward_copy(scans[0], studies / "awkward.nii.gz")
+    names = [shutil.copy(scan, studies) and scan.name.removesuffix(".nii.gz") for scan in scans[:9]]
+    with serving(
+        [sys.executable, "-m", "csam_monai", "serve", bundle, studies, "--port", free_port], free_port, tmp_path
+    ) as label:
+        assert f"http://127.0.0.1:{free_port}" in label.log.read_text().split("Uvicorn running")[1]
+        from_a_web_page = label.call("GET", "/info/", headers={"Origin": "https://example.org"})
+        assert "access-control-allow-origin" not in from_a_web_page.headers
+        assert_is_the_command_lines(label.infer(HEART, "awkward")[1], bundle, awkward)
+        for name, scan in zip(names[:7], scans, strict=False):
+            label.submit(name, scan.with_name(f"{name}_gt.nii.gz"))
+        label.train(HEART, max_epochs=1, val_split=0.5)
+
+        served = tmp_path / "studies_app" / "model" / HEART
+        assert not same_weights(weights(served), weights(bundle))
+        split = json.loads(next(served.parent.glob("*_runs/*/split.json")).read_text())
+        training, validation = ({case.split("_")[0] for case in split[part]} for part in ("train", "validation"))
+        assert training and validation and not training & validation
+        assert_is_the_command_lines(label.infer(HEART, "awkward")[1], served, awkward)
+
+        doubt = {
+            name: Model(served)(studies / f"{name}.nii.gz").values["uncertainty"] for name in ["awkward", *names[7:]]
+        }
+        order = [label.call("POST", "/activelearning/uncertainty", json={}).json()["id"] for _ in doubt]
+        assert order == sorted(doubt, key=doubt.get, reverse=True)
+
+
+def test_several_sequences_per_case(trained, phantoms, tmp_path, free_port):
+    data, studies = phantoms(CANCER, 6, 1), tmp_path / "studies"
+    shutil.copytree(data / "images", studies)
+    command = [sys.executable, "-m", "csam_monai", "serve", trained(CANCER), studies, "--port", free_port]
+    with serving([*command, "--zonal_bundle", trained(ZONAL)], free_port, tmp_path) as label:
+        assert label.call("GET", "/datastore/").json()["total"] == 6
+        _, mask = label.infer(CANCER, "phantom001_t2")
+    scans = {kind: studies / f"phantom001_{kind}.nii.gz" for kind in ("t2", "adc", "hbv")}
+    expected = Model(trained(CANCER), zonal_bundle=trained(ZONAL))(scans).mask.dataobj
+    assert expected.any() and np.array_equal(mask.dataobj, expected)
+
+
+def test_the_stock_app_serves_all_five_and_trains(trained, phantoms, tmp_path, free_port):
+    app, studies = tmp_path / "app", tmp_path / "studies"
+    shutil.copytree(LABEL_PYTHON.parent.parent / "monailabel" / "sample-apps" / "monaibundle", app)
+    scans = {}
+    for name in NAMES:
+        shutil.copytree(trained(name), app / "model" / name)
+        if name not in (CANCER, APPENDICITIS):
+            scans[name] = awkward_copy(first_scan(phantoms(name, 6, 1)), studies / f"{name}.nii.gz")
+    ct = shutil.copy(first_scan(phantoms(APPENDICITIS, 12, 1)), studies / "ct.nii.gz")
+    data = phantoms(CANCER, 6, 1)
+    sequences = [read_scan(data / path) for path in table(data / "manifest.csv").iloc[0][["t2", "adc", "hbv", "zones"]]]
+    stacked = np.stack([resample(scan.array, scan.grid, sequences[0].grid, nearest=True) for scan in sequences], 3)
+    scans[CANCER] = save(studies / f"{CANCER}.nii.gz", stacked, sequences[0].grid.affine)
+    labelled = sorted(phantoms(HEART, 6, 1).rglob("*frame??.nii.gz"))[:6]
+    for scan in labelled:
+        shutil.copy(scan, studies)
+
+    command = [LABEL_PYTHON, "-m", "monailabel.main", "start_server", "--app", app, "--studies", studies]
+    command += ["--host", "127.0.0.1", "--port", free_port]
+    for key, value in {"zoo_source": "local", "sam2": "false", "models": ",".join(NAMES)}.items():
+        command += ["--conf", key, value]
+    with serving(command, free_port, tmp_path) as label:
+        for name, scan in scans.items():
+            assert_is_the_command_lines(label.infer(name, name)[1], trained(name), {"image": scan})
+        scores = {row["label"]: row["score"] for row in label.infer(APPENDICITIS, "ct")[0]["prediction"]}
+        assert scores["appendicitis"] == pytest.approx(
+            Model(trained(APPENDICITIS))(ct).values["p_appendicitis"], abs=1e-5
+        )
+
+        for scan in labelled:
+            label.submit(scan.name.removesuffix(".nii.gz"), scan.with_name(scan.name.replace(".nii", "_gt.nii")))
+        label.train(HEART, max_epochs=1, device="cpu", multi_gpu=False, tracking="None")
+        assert not same_weights(weights(app / "model" / HEART), weights(trained(HEART)))
+        assert_is_the_command_lines(label.infer(HEART, HEART)[1], app / "model" / HEART, scans[HEART])

@@ -1,0 +1,214 @@
+"""Training, evaluation and inference of the four segmentation bundles."""
+
+import json
+import shutil
+
+import nibabel as nib
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import torch
+
+from csam_monai import Model
+from csam_monai.errors import CsamError
+from csam_monai.options import MODEL_IDS, build, needed_by, run_config
+from tests.support import (
+    CANCER,
+    HEART,
+    NAMES,
+    PLACENTA,
+    ZONAL,
+    config,
+    dice,
+    evaluate,
+    first_scan,
+    infer,
+    runner,
+    save,
+    shell,
+    summary,
+    table,
+    train,
+    voxels,
+)
+from tests.test_geometry import ORDERS
+
+SEGMENTERS = NAMES[:4]
+
+
+@pytest.mark.parametrize("name", SEGMENTERS)
+def test_a_bundle_learns_its_phantoms(name, trained, phantoms, tmp_path):
+    bundle, unseen = trained(name), phantoms(name, 6, 1)
+    for file in ("split.json", "resume.pt", "cases.csv", "summary.json", "report.html", "run.json"):
+        assert (bundle.parent / file).is_file()
+    assert any((bundle.parent / "tensorboard").iterdir())
+    scores = evaluate(bundle, unseen, tmp_path / "scores")
+    assert scores["seen_in_training"] == 0 and "warning" not in scores
+    assert min(structure["dice_where_present"] for structure in scores["structures"].values()) >= 0.8
+
+    results, cases = infer(bundle, unseen, tmp_path / "masks"), table(tmp_path / "scores" / "cases.csv")
+    for structure, value in scores["labels"].items():
+        for case, volume in cases[f"volume_ml_{structure}"].items():
+            mask = nib.load(tmp_path / "masks" / f"{case}_seg.nii.gz")
+            assert mask.get_data_dtype() == np.uint8
+            counted = (mask.get_fdata() == value).sum() * np.prod(mask.header.get_zooms()) / 1000
+            assert volume == results.loc[case, f"volume_ml_{structure}"] == pytest.approx(counted, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_bundles_three_configs_describe_one_model(name):
+    models = [
+        needed_by(json.loads(config(name, file).read_text()), MODEL_IDS) for file in ("train", "evaluate", "inference")
+    ]
+    for model in models:
+        model.pop("trained_on")
+    assert models[0] == models[1] == models[2]
+
+
+@pytest.mark.parametrize("name", SEGMENTERS)
+def test_the_papers_overlay(name, phantoms, tmp_path):
+    with torch.device("meta"):
+        (network,) = build([config(name, "train"), config(name, "paper")], ["network_def"])
+    assert round(sum(parameter.numel() for parameter in network.parameters()) / 1e6) == 139
+    files, toy = [config(name, "train"), config(name, "paper")], {"features": [4, 8], "epochs": 1}
+    run_config(files, dataset_dir=phantoms(name, 3, 2), output_dir=tmp_path, **toy)
+    assert json.loads(config(tmp_path / name, "train").read_text())["optimizer"]["_target_"] == "torch.optim.Adam"
+
+
+def test_the_command_line_from_another_directory(trained, phantoms, tmp_path):
+    scan = first_scan(phantoms(HEART, 6, 1))
+    done = shell(
+        runner("inference", config(trained(HEART), "inference"), dataset_dir=scan, output_dir="out"), cwd=tmp_path
+    )
+    assert done.returncode == 0, done.stderr
+    (mask,) = (tmp_path / "out").glob("*_seg.nii.gz")
+    assert np.array_equal(voxels(mask), Model(trained(HEART))(scan).mask.dataobj)
+
+
+def test_evaluation_says_when_it_scores_training_cases(trained, phantoms, tmp_path):
+    bundle = trained(HEART)
+    assert "trained on 16 of these 20" in evaluate(bundle, phantoms(HEART), tmp_path / "all")["warning"]
+    fold = evaluate(bundle, phantoms(HEART), tmp_path / "fold", fold=0)
+    assert "warning" not in fold and fold["mean_dice"] == summary(bundle.parent)["mean_dice"]
+
+
+def test_all_48_storage_orders_give_one_mask(trained, phantoms, tmp_path):
+    model, image = Model(trained(PLACENTA)), nib.load(first_scan(phantoms(PLACENTA, 6, 1)))
+    masks = []
+    for order in ORDERS:
+        nib.save(image.as_reoriented(order.astype(int)), tmp_path / "scan.nii")
+        masks.append(nib.as_closest_canonical(model(tmp_path / "scan.nii").mask))
+    assert len(masks) == 48
+    for mask in masks:
+        assert np.allclose(mask.affine, masks[0].affine, atol=1e-3)
+        assert dice(np.asarray(mask.dataobj), np.asarray(masks[0].dataobj)) >= 0.995
+
+
+def test_each_placenta_view_is_scored_and_a_pregnancy_stays_together(trained):
+    run = trained(PLACENTA).parent
+    assert set(summary(run)["views"]) == {"axial", "coronal", "sagittal"}
+    assert set(table(run / "cases.csv").groupby("patient").size()) == {3}
+
+
+def test_one_bad_scan_does_not_cost_the_others(trained, phantoms, tmp_path):
+    scan = first_scan(phantoms(ZONAL, 6, 1))
+    image = nib.load(scan)
+    for patient in ("p1", "p2"):  # one file name in two folders
+        save(tmp_path / "in" / patient / "t2.nii.gz", image.get_fdata() + len(list(tmp_path.rglob("*"))), image.affine)
+    save(tmp_path / "in" / "p3" / "t2.nii.gz", image.get_fdata(), image.affine @ np.diag([5, 5, 1, 1]))
+    (tmp_path / "in" / "cut.nii.gz").write_bytes(scan.read_bytes()[:999])
+    done = shell(
+        runner(
+            "inference", config(trained(ZONAL), "inference"), dataset_dir=tmp_path / "in", output_dir=tmp_path / "out"
+        )
+    )
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    results = table(tmp_path / "out" / "results.csv")
+    assert results["status"].to_dict() == {"cut": "failed", "p1_t2": "ok", "p2_t2": "ok", "p3_t2": "failed"}
+    assert "spacing" in results.loc["p3_t2", "error"] and "truncated" in results.loc["cut", "error"]
+    assert sorted(path.name for path in (tmp_path / "out").glob("*.gz")) == ["p1_t2_seg.nii.gz", "p2_t2_seg.nii.gz"]
+
+
+def test_a_cine_gives_a_4d_mask_and_a_volume_curve(trained, phantoms, tmp_path):
+    folder = first_scan(phantoms(HEART, 6, 1)).parent
+    diastole, systole = (nib.load(path) for path in sorted(folder.glob("*frame??.nii.gz")))
+    frames = [np.asarray(image.dataobj) for image in (systole, diastole, systole)]
+    nib.save(nib.Nifti1Image(np.stack(frames, 3), None, diastole.header), tmp_path / "cine.nii.gz")
+    row = infer(trained(HEART), tmp_path / "cine.nii.gz", tmp_path / "out").iloc[0]
+    mask = voxels(tmp_path / "out" / "cine_seg.nii.gz")
+    assert np.array_equal(mask[..., 1], Model(trained(HEART))(diastole.get_filename()).mask.dataobj)
+    cavity = (mask == 3).sum((0, 1, 2))
+    assert (row["ed_frame"], row["es_frame"]) == (1, 0)
+    assert row["lv_ef_percent"] == pytest.approx(100 * (1 - cavity[0] / cavity[1]))
+    assert len(table(tmp_path / "out" / "volume_curves.csv")) == 3
+
+
+def test_sampled_uncertainty_is_seeded_and_gates_are_plotted(trained, phantoms, tmp_path):
+    scan = first_scan(phantoms(HEART, 6, 1))
+    maps = [
+        Model(trained(HEART), uncertainty="gates", gate_samples=4, seed=seed)(scan).uncertainty for seed in (0, 0, 1)
+    ]
+    first, again, other = (image.get_fdata() for image in maps)
+    assert first.shape == nib.load(scan).shape and np.array_equal(first, again) and not np.array_equal(first, other)
+    scores = evaluate(trained(HEART), scan.parent, tmp_path, gate_samples=3, plot_gates=True)
+    assert set(scores["voxel_uncertainty"]) == {"entropy", "gates"}
+    assert table(tmp_path / "gates.csv")["gate"].between(0, 1).all()
+
+
+@pytest.mark.parametrize("name", NAMES[1:])
+def test_inference_without_weights_says_how_to_get_them(name, phantoms, tmp_path):
+    with pytest.raises(CsamError, match=r"(?s)no trained weights.*run training"):
+        infer(name, phantoms(name, 6, 1), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_cancer_bundle_makes_missing_zones(trained, phantoms, tmp_path):
+    data = shutil.copytree(phantoms(CANCER, 6, 1), tmp_path / "data")
+    table(data / "manifest.csv").drop(columns="zones").to_csv(data / "manifest.csv")
+    with pytest.raises(CsamError, match="--zonal_bundle"):
+        evaluate(trained(CANCER), data / "manifest.csv", tmp_path / "refused")
+    scores = evaluate(trained(CANCER), data / "manifest.csv", tmp_path / "out", zonal_bundle=trained(ZONAL))
+    assert scores["structures"]["lesion"]["dice_where_present"] > 0.7 and scores["auc"] > 0.8
+    assert len(table(tmp_path / "out" / "lesions.csv")) >= scores["true_lesions"] > 0
+
+
+def test_shipped_weights_segment_a_real_heart_and_keep_its_header(real_data, tmp_path):
+    (scan,) = real_data.glob("acdc/**/patient090_frame04.nii.gz")
+    infer(HEART, scan, tmp_path)
+    mask = nib.load(tmp_path / "patient090_frame04_seg.nii.gz")
+    assert (
+        np.array_equal(mask.affine, nib.load(scan).affine)
+        and mask.header.get_zooms() == nib.load(scan).header.get_zooms()
+    )
+    assert dice(mask.get_fdata(), voxels(str(scan).replace(".nii", "_gt.nii"))) > 0.88
+
+
+def test_a_real_prostate_gives_one_mask_from_every_format(real_data, trained, tmp_path):
+    folder, options = real_data / "prostatex", {"spacing_tolerance": 4}
+    sources = [folder / "nifti" / "ProstateX-0000_t2.nii.gz", folder / "dicom", tmp_path / "t2.nrrd"]
+    t2 = sitk.ReadImage(sources[0])
+    sitk.WriteImage(t2, sources[2])
+    masks = []
+    for number, source in enumerate(sources):
+        infer(trained(ZONAL), source, tmp_path / str(number), dicom_seg=source.is_dir(), **options)
+        (path,) = (tmp_path / str(number)).glob("*_seg.nii.gz")
+        masks.append(
+            sitk.GetArrayFromImage(sitk.Resample(sitk.ReadImage(path), t2, interpolator=sitk.sitkNearestNeighbor))
+        )
+    assert dice(masks[0], masks[1]) > 0.995 and dice(masks[0], masks[2]) > 0.995
+    assert len(list((tmp_path / "1").glob("*_seg.dcm"))) == 1
+    for view in sorted(folder.rglob("*.nrrd")):
+        result = Model(trained(ZONAL), **options)(view)
+        assert result.mask.shape == sitk.ReadImage(view).GetSize()
+        assert ("trained on axial" in result.values["warnings"]) == (result.values["view"] != "axial")
+
+
+def test_the_cancer_bundle_overfits_the_real_lesion(real_data, tmp_path):
+    folder = real_data / "prostatex"
+    row = {kind: folder / "nifti" / f"ProstateX-0000_{kind}.nii.gz" for kind in ("t2", "adc", "hbv")}
+    row |= {"zones": next(folder.glob("**/*0000*zones*")), "label": next(folder.glob("**/*0000*lesion*"))}
+    (tmp_path / "one.csv").write_text(f"id,{','.join(row)}\none,{','.join(map(str, row.values()))}\n")
+    bundle = train(
+        CANCER, tmp_path / "one.csv", tmp_path / "run", fold="all", epochs=150, spacing=[1, 1], window=[64, 64]
+    )
+    assert evaluate(bundle, tmp_path / "one.csv", tmp_path / "scores")["mean_dice"] > 0.7
