@@ -111,9 +111,10 @@ def read_table(path: Path) -> pd.DataFrame:
         return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
     try:
-        return pd.read_csv(path, converters=dict.fromkeys(TEXT_COLUMNS, unescaped))
+        table = pd.read_csv(path, dtype=dict.fromkeys(TEXT_COLUMNS, str), keep_default_na=False, na_values=[""])
     except (OSError, ValueError) as error:
         raise fault(path, found=f"no readable table ({error})", expected="saved results", remedy="Run again.") from None
+    return table.assign(**{name: table[name].fillna("").map(unescaped) for name in TEXT_COLUMNS if name in table})
 
 
 def refuse_to_overwrite(folder: Path, names: Iterable[str], remedy: str = "Choose another --output_dir.") -> None:

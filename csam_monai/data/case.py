@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,6 +38,11 @@ class Case:
     def data(self) -> dict[str, Any]:
         label = {} if self.label is None else {"label": self.label}
         return {**self.unlabelled_data(), **label, "positive_slices": self.facts.get("positive_slices")}
+
+
+def folded(name: object) -> str:
+    """A typed name, less the differences that do not make it another: letter case, Unicode form, a closing full stop."""
+    return unicodedata.normalize("NFKC", str(name)).casefold().strip(". ")
 
 
 def patient_of(identifier: str) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from csam_monai.data.case import Case
+from csam_monai.data.case import Case, folded
 from csam_monai.data.layouts import LAYOUTS
 from csam_monai.errors import CsamError, fault, listing, raise_all
 from csam_monai.io import read_scan
@@ -87,6 +87,6 @@ def find_cases(
     if labelled and "cine" in task.inputs.values():
         cases = [frame for case in cases for frame in _labelled_frames(case)]
     # P01 and p01 are one patient.
-    spelling = {case.patient.casefold(): case.patient for case in reversed(cases)}
+    spelling = {folded(case.patient): case.patient for case in reversed(cases)}
     log.info("%s: %d cases of %d patients (%s)", root, len(cases), len(spelling), layout)
-    return [replace(case, patient=spelling[case.patient.casefold()]) for case in cases]
+    return [replace(case, patient=spelling[folded(case.patient)]) for case in cases]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from csam_monai.data.case import Case
+from csam_monai.data.case import Case, folded
 from csam_monai.errors import CsamError, fault, listing
 from csam_monai.files import read_record
 
@@ -33,7 +33,7 @@ def make_groups(cases: Sequence[Case], holdout: Sequence[float] | None = None, t
     """Five folds, or with `holdout` one validation and one test share. Classes are spread evenly."""
     test = {case.patient for case in cases if case.facts.get("held_out")}
     if test_site is not None:
-        test = {case.patient for case in cases if case.facts.get("site") == str(test_site).lower()}
+        test = {case.patient for case in cases if case.facts.get("site") == folded(test_site)}
         if not test or not all(case.facts.get("site") for case in cases):
             sites = listing(sorted({case.facts.get("site", "(empty)") for case in cases}))
             raise CsamError(
@@ -61,8 +61,8 @@ def read_groups(path: Path, cases: Sequence[Case]) -> Groups:
     if not record or not all(isinstance(value, list) for value in record.values()):
         expected = '{"fold_0": [validation patients], ...}'
         raise fault(path, found="no lists of patients", expected=expected, remedy="Write it in that form.")
-    spelling = {case.patient.casefold(): case.patient for case in cases}
-    groups = {key: [spelling.get(str(name).casefold(), str(name)) for name in names] for key, names in record.items()}
+    spelling = {folded(case.patient): case.patient for case in cases}
+    groups = {key: [spelling.get(folded(name), str(name)) for name in names] for key, names in record.items()}
     counts = Counter(name for names in groups.values() for name in set(names))
     if repeated := [name for name, count in counts.items() if count > 1]:
         raise fault(

@@ -40,7 +40,7 @@ class Row:
         return self.file.parent / Path(cell.replace("\\", "/")).expanduser() if cell else None
 
     def answer(self, column: str) -> int | None:
-        cell = re.sub(r"[.,]0+$", "", self.optional(column).lower())
+        cell = re.sub(r"[.,]0+(e\+?0+)?$", "", self.optional(column).lower())
         if cell and cell not in _ANSWERS:
             raise self.fault(f"'{self[column]}' under {column}", "1 or 0 (or yes, no, true, false)")
         return _ANSWERS.get(cell)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from zipfile import ZipFile
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +20,10 @@ Graph = Callable[[Tensor], Tensor]
 def _torchscript(network: nn.Module, example: Tensor, path: Path) -> Graph:
     # The 3D networks interpolate to one size, so a trace holds for them; several of MONAI's cannot be scripted.
     scriptable = isinstance(network, SliceSegmenter) or hasattr(network, "encoder")
-    (torch.jit.script(network) if scriptable else torch.jit.trace(network, example, check_trace=False)).save(str(path))
+    module = torch.jit.script(network) if scriptable else torch.jit.trace(network, example, check_trace=False)
+    with ZipFile(io.BytesIO(module.save_to_buffer())) as whole, ZipFile(path, "w") as saved:
+        for name in (name for name in whole.namelist() if not name.endswith(".debug_pkl")):  # those hold local paths
+            saved.writestr(name, whole.read(name))
     return torch.jit.load(path)
 
 
@@ -40,7 +45,7 @@ def _onnx(network: nn.Module, example: Tensor, path: Path) -> Graph:
     assert program is not None
     graph = program.model.graph
     for part in (program.model, graph, *graph.all_nodes()):
-        part.metadata_props.clear()  # stack traces, with this machine's paths
+        part.metadata_props.clear()  # stack traces, with local paths
     program.save(path)
     session = onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
     return lambda x: torch.from_numpy(session.run(None, {"image": x.numpy()})[0])

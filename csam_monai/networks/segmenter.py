@@ -24,10 +24,10 @@ def build_segmenter(
 ) -> SliceSegmenter | VolumeSegmenter:
     """`options` holds keyword arguments by backbone or attention name, so one option swaps either.
 
-    `attention` and `patch` are parts of 2D backbones: a 3D backbone has neither.
+    Cross-slice attention is a part of 2D backbones: a 3D backbone has none, whatever `attention` says.
     """
     choose("backbone", backbone, {**BACKBONES, **RIVALS_3D})
-    shared: dict[str, Any] = {"features": features, "backbone_options": options.get(backbone), "strict_weights": True}
+    shared: dict[str, Any] = {"features": features, "patch": patch, "backbone_options": options.get(backbone), "strict_weights": True}
     sizes = task.in_channels, task.out_channels, num_slices
     network: SliceSegmenter | VolumeSegmenter
     try:
@@ -35,7 +35,7 @@ def build_segmenter(
             network = VolumeSegmenter(*sizes, backbone, window=window, **shared)
         else:
             network = SliceSegmenter(
-                *sizes, backbone, attention, patch=patch, attention_options=options.get(attention), **shared
+                *sizes, backbone, attention, attention_options=options.get(attention), **shared
             )
     except TypeError as error:
         raise CsamError(f"network_options does not fit {backbone} with {attention}: {error}. Correct it.") from None

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from csam_monai.errors import choose
 from csam_monai.networks.attention import ATTENTIONS
 from csam_monai.networks.backbones import BACKBONES
 from csam_monai.networks.base import Network, check_size
+from csam_monai.networks.patches import fold, unfold
 
 
 class SliceSegmenter(Network):
@@ -21,8 +21,7 @@ class SliceSegmenter(Network):
         backbone: `unet`, `unetpp` or `msunet`.
         attention: `csam`, `none`, `cat`, `gt`, `sa` or `satr`.
         features: channels per level. The default is the paper's for the backbone.
-        patch: fold each `patch` x `patch` square of pixels into channels before the backbone, and unfold the logits
-            after it. No pixel is lost, and 2 spares the full-resolution level, which takes half of a small network's time.
+        patch: the side of the squares of pixels that are folded into channels before the backbone.
         backbone_options, attention_options: keyword arguments of those two.
     """
 
@@ -60,9 +59,7 @@ class SliceSegmenter(Network):
 
     def encode(self, volume: Tensor) -> list[Tensor]:
         """(C, H, W, L) -> the encoder's unrefined features, each (L, c, h, w)."""
-        slices = volume.permute(3, 0, 1, 2)
-        if self.patch > 1:
-            slices = F.pixel_unshuffle(slices, self.patch)
+        slices = fold(volume.permute(3, 0, 1, 2), self.patch)
         return self.encoder(slices.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2))
 
     def decode(self, levels: list[Tensor], every_head: bool = False) -> list[Tensor]:
@@ -73,10 +70,7 @@ class SliceSegmenter(Network):
         logits = []
         for index, head in enumerate(self.heads):
             if index == 0 or every_head:
-                slices = head(maps[index])
-                if self.patch > 1:
-                    slices = F.pixel_shuffle(slices.contiguous(), self.patch)
-                logits.append(slices.permute(1, 2, 3, 0))
+                logits.append(unfold(head(maps[index]), self.patch).permute(1, 2, 3, 0))
         return logits
 
     def forward(self, x: Tensor) -> Tensor:

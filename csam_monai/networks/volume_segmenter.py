@@ -9,6 +9,7 @@ from torch import Tensor
 
 from csam_monai.errors import choose
 from csam_monai.networks.base import Network, check_size
+from csam_monai.networks.patches import fold, unfold
 from csam_monai.networks.shallow_volumes import pad_shallow_volumes
 from csam_monai.networks.volumetric import RIVALS_3D
 
@@ -32,6 +33,7 @@ class VolumeSegmenter(Network):
         backbone: str = "unet3d",
         features: Sequence[int] = (32, 64, 128, 256, 512),
         *,
+        patch: int = 1,
         window: Sequence[int] = (128, 128),
         backbone_options: Mapping[str, Any] | None = None,
         strict_weights: bool = False,
@@ -41,8 +43,10 @@ class VolumeSegmenter(Network):
         multiple = rival.size_multiple or 2 ** (len(features) - 1)
         self.size = [-(-side // multiple) * multiple for side in (num_slices, *window)]
         self.fixed_in_plane = backbone in ("unetr", "vtunet")
-        self.in_channels, self.size_multiple = in_channels, 1 if self.fixed_in_plane else multiple
-        self.body = rival.build(in_channels, out_channels, self.size, features, **(backbone_options or {}))
+        self.in_channels, self.patch = in_channels, patch if rival.takes_patch else 1
+        self.size_multiple = 1 if self.fixed_in_plane else multiple * self.patch
+        folded = in_channels * self.patch**2, out_channels * self.patch**2
+        self.body = rival.build(*folded, self.size, features, **(backbone_options or {}))
         if backbone == "unetr":  # MONAI builds cross-attention into every block, and UNETR never calls it
             for name, parameter in self.body.named_parameters():
                 parameter.requires_grad_("cross_attn" not in name)
@@ -51,13 +55,15 @@ class VolumeSegmenter(Network):
             kernel.data = kernel.data.contiguous(memory_format=torch.channels_last_3d)
 
     def _heads(self, volume: Tensor) -> list[Tensor]:
-        height, width, slices = volume.shape[1:]
+        volume = fold(volume.permute(3, 0, 1, 2), self.patch).transpose(0, 1)
+        slices, height, width = volume.shape[1:]
         size = self.size if self.fixed_in_plane else [self.size[0], height, width]
         logits = self.body(
-            _resized(volume.permute(0, 3, 1, 2)[None], size).contiguous(memory_format=torch.channels_last_3d)
+            _resized(volume[None], size).contiguous(memory_format=torch.channels_last_3d)
         )
         first, *others = logits if isinstance(logits, list) else [logits]
-        return [head[0].permute(0, 2, 3, 1) for head in (_resized(first, [slices, height, width]), *others)]
+        heads = _resized(first, [slices, height, width]), *others
+        return [unfold(head[0].transpose(0, 1), self.patch).permute(1, 2, 3, 0) for head in heads]
 
     def training_outputs(self, x: Tensor) -> list[Tensor]:
         check_size(x, self.in_channels, self.size_multiple)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from ignite.engine import Events
@@ -28,7 +29,7 @@ class Progress:
             total=state.max_epochs * state.epoch_length,
             initial=state.iteration,
             unit="step",
-            mininterval=1,
+            mininterval=1 if sys.stderr.isatty() else 30,  # a log file keeps every update
         )
 
     def _record(self, engine: Any) -> None:

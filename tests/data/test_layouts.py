@@ -216,3 +216,14 @@ def test_manifest_faults(old, new, message, tmp_path):
     (tmp_path / "manifest.csv").write_text(CLEAN.replace(old, new))
     with pytest.raises(CsamError, match=message):
         find_cases(tmp_path, task(ZONAL))
+
+
+def test_a_name_typed_in_two_ways_is_one_patient_and_one_site(tmp_path):
+    rows = "id,patient,image,appendicitis,site\na,M\u00fcller,a.nii,1.00E+00,North.\nb,MU\u0308LLER,b.nii,0,north\n"
+    (tmp_path / "m.csv").write_text(rows, "utf-8")
+    first, second = find_cases(tmp_path / "m.csv", Task("t", {"image": "ct"}))
+    assert (first.patient, first.facts["site"], first.facts["appendicitis"]) == (
+        second.patient,
+        second.facts["site"],
+        1,
+    )

@@ -30,7 +30,9 @@ def zoo_checks(bundle, schema):
     monai.bundle.verify_metadata(meta_file, filepath=str(schema))
     monai.bundle.verify_net_in_out("network_def", meta_file, str(config(bundle, "inference")), device="cpu")
     for kind, name in (("train", "train"), ("infer", "inference")):
-        workflow = monai.bundle.create_workflow(config_file=str(config(bundle, name)), meta_file=meta_file, workflow_type=kind)
+        workflow = monai.bundle.create_workflow(
+            config_file=str(config(bundle, name)), meta_file=meta_file, workflow_type=kind
+        )
         assert workflow.check_properties() == []
 
 

@@ -22,16 +22,18 @@ OPTIONS = {
 }
 
 
-def make(backbone, attention):
+def make(backbone, attention, patch=1):
     if attention is None:
-        return VolumeSegmenter(3, 4, 6, backbone, (4, 8, 16), window=(32, 32), backbone_options=OPTIONS.get(backbone))
-    return SliceSegmenter(3, 4, 6, backbone, attention, (4, 8, 16), attention_options=OPTIONS.get(attention))
+        return VolumeSegmenter(3, 4, 6, backbone, (4, 8, 16), window=(32, 32), patch=patch, backbone_options=OPTIONS.get(backbone))
+    return SliceSegmenter(3, 4, 6, backbone, attention, (4, 8, 16), patch=patch, attention_options=OPTIONS.get(attention))
 
 
-@pytest.mark.parametrize(("backbone", "attention"), VARIANTS)
-def test_contract(backbone, attention, tmp_path):
+@pytest.mark.parametrize(
+    ("backbone", "attention", "patch"), [(*pair, 1) for pair in VARIANTS] + [("unet", "csam", 2), ("unet3d", None, 2)]
+)
+def test_contract(backbone, attention, patch, tmp_path):
     torch.manual_seed(0)
-    network, x = make(backbone, attention), torch.randn(2, 3, 32, 32, 6)
+    network, x = make(backbone, attention, patch), torch.randn(2, 3, 32, 32, 6)
     sum(head.square().mean() for head in network.training_outputs(x[:1])).backward()
     trainable = {name: parameter.grad for name, parameter in network.named_parameters() if parameter.requires_grad}
     assert [name for name, grad in trainable.items() if grad is None or not grad.isfinite().all()] == []
@@ -42,7 +44,7 @@ def test_contract(backbone, attention, tmp_path):
         assert output.shape == (2, 4, 32, 32, 6)
         assert network(x[:1, ..., :1]).shape == (1, 4, 32, 32, 1)
         torch.save(network.state_dict(), tmp_path / "model.pt")
-        loaded = make(backbone, attention).eval()
+        loaded = make(backbone, attention, patch).eval()
         loaded.load_state_dict(torch.load(tmp_path / "model.pt", weights_only=True))
         torch.testing.assert_close(loaded(x[1:]), output[1:])
     save_graph(network, (3, 32, 32), tmp_path / "model.ts")

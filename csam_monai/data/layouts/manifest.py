@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from csam_monai.data.case import Case, patient_of
+from csam_monai.data.case import Case, folded, patient_of
 from csam_monai.data.tables import Row, read_rows
 from csam_monai.errors import CsamError, fault, raise_all
 from csam_monai.io import Source
@@ -34,7 +34,7 @@ def _facts(row: Row) -> dict[str, Any]:
         raise row.fault("positive slices without appendicitis", "appendicitis = 1 wherever slices are positive")
     if slices or ("positive_slices" in row.cells and facts["appendicitis"] == 0):
         facts["positive_slices"] = [int(index) for index in slices.split()]
-    facts |= {"phase": row.optional("phase").upper() or None, "site": row["site"].lower() or None}
+    facts |= {"phase": row.optional("phase").upper() or None, "site": folded(row["site"]) or None}
     return {name: value for name, value in facts.items() if value is not None}
 
 

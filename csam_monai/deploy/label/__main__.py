@@ -1,10 +1,14 @@
 """MONAI Label's command line, closed to other web pages."""
 
+from importlib import import_module
+
 from monailabel.config import settings
 from monailabel.main import Main
 
 if __name__ == "__main__":
-    # With no origin listed, any page that the user has open may read the scans. Label cannot start with this
-    # setting in its environment.
+    # With no origin listed, any page that the user has open may read the scans. Label's other parts crash on
+    # this setting, so it lasts only while the web application is built.
     settings.MONAI_LABEL_CORS_ORIGINS = ["http://127.0.0.1"]
+    import_module("monailabel.app")
+    settings.MONAI_LABEL_CORS_ORIGINS = []
     Main().run()
