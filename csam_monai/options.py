@@ -164,7 +164,7 @@ def _faults(config: dict[str, Any], folder: Path) -> Iterator[str]:
 
 
 def check_options() -> None:
-    """Every config's first step: refuse unknown and ill-typed options, and join the other processes if there are any."""
+    """Every config's first step: refuse unknown and ill-typed options, and join any other processes."""
     if getattr(getattr(sys.modules["__main__"], "__spec__", None), "name", "") == "monai.bundle.__main__":
         print_errors_plainly()
     workflow = _workflow()

@@ -58,7 +58,9 @@ def test_running_out_of_memory_names_a_setting():
 
 
 def test_text_that_looks_missing_stays_text(tmp_path):
-    write_table(tmp_path / "t.csv", pd.DataFrame({"id": ["NA", "007"], "warnings": ["", ""], "dice": [0.5, None]}))
-    table = read_table(tmp_path / "t.csv")
+    files.write_table(
+        tmp_path / "t.csv", pd.DataFrame({"id": ["NA", "007"], "warnings": ["", ""], "dice": [0.5, None]})
+    )
+    table = files.read_table(tmp_path / "t.csv")
     assert list(table["id"]) == ["NA", "007"] and list(table["warnings"]) == ["", ""]
     assert list(table["dice"].isna()) == [False, True]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from inspect import getsourcefile
 from pathlib import Path
@@ -35,7 +35,7 @@ def content_of(case: Case) -> str:
 
 
 class CaseCache:
-    """An entry's name is a hash of the case's bytes, the preprocessing's settings and its code, so none is ever stale."""
+    """An entry is named by a hash of the case, the preprocessing's settings and its code, so none is ever stale."""
 
     def __init__(self, folder: Path, preprocessing: Callable[..., Any], settings: Mapping[str, Any]) -> None:
         self.folder, self.preprocessing, self.settings = folder, preprocessing, settings
@@ -43,7 +43,7 @@ class CaseCache:
 
     @cached_property
     def recipe(self) -> str:
-        steps = (
+        steps: Sequence[Any] = (
             self.preprocessing.flatten().transforms if isinstance(self.preprocessing, Compose) else [self.preprocessing]
         )
         code = [PACKAGE / "geometry.py", *sorted(PACKAGE.glob("io/*.py")), *sorted(PACKAGE.glob("transforms/*.py"))]

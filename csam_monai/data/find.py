@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from csam_monai.data.case import Case, folded
 from csam_monai.data.layouts import LAYOUTS
 from csam_monai.errors import CsamError, fault, listing, raise_all
@@ -40,7 +42,7 @@ def _labelled_frames(case: Case) -> list[Case]:
         if case.label is None or not may_be_4d(case.label.path):
             return [case]
         mask = read_scan(case.label).array
-        marked = mask.any(axis=(0, 1, 2)).nonzero()[0].tolist() if mask.ndim == 4 else []
+        marked = np.flatnonzero(mask.any(axis=(0, 1, 2))).tolist() if mask.ndim == 4 else []
     except CsamError:
         return [case]  # the check names it, with all the other faults
     return [

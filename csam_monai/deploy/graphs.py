@@ -6,6 +6,7 @@ import io
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 from zipfile import ZipFile
 
 import torch
@@ -44,7 +45,8 @@ def _onnx(network: nn.Module, example: Tensor, path: Path) -> Graph:
     )
     assert program is not None
     graph = program.model.graph
-    for part in (program.model, graph, *graph.all_nodes()):
+    parts: list[Any] = [program.model, graph, *graph.all_nodes()]
+    for part in parts:
         part.metadata_props.clear()  # stack traces, with local paths
     program.save(path)
     session = onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"])

@@ -46,7 +46,7 @@ class ClassificationAnalysis(Analysis):
     """
     Args:
         bundle_root: where the thresholds are stored. Training gives `sensitivity` instead.
-        sensitivity: per question. The thresholds are then fixed on the cases scored, which must be the validation cases.
+        sensitivity: per question. The thresholds are then fixed on the cases scored: the validation cases.
     """
 
     kind, monitored = "classification", "auc"

@@ -39,7 +39,7 @@ def pool(folds: Mapping[str, Results], folder: Path) -> Results:
         fold.tables["cases"].insert(2, "fold", name.removeprefix("fold_"))
     tables = {name: pd.concat([part.tables[name] for part in parts], ignore_index=True) for name in parts[0].tables}
     first = parts[0].summary
-    summary = {
+    summary: dict[str, Any] = {
         key: first[key]
         for key in ("bundle", "kind", "scored", "labels", "variant", "parameters", "uncertainty")
         if key in first

@@ -86,7 +86,7 @@ class CaseEngine(Evaluator):
             for name, entries in by_id[case.id].tables.items():
                 rows.setdefault(name, []).extend({"id": case.id, **entry} for entry in entries)
         for measure in shares[0][1]:
-            right, wrong = sum(counts.get(measure, 0) for _, counts in shares)
+            right, wrong = np.sum([counts[measure] for _, counts in shares if counts], 0)
             rows.setdefault("voxel_uncertainty", []).extend(
                 {"measure": measure, "level": level, "right": right[level], "wrong": wrong[level]}
                 for level in np.flatnonzero(right + wrong)
@@ -143,7 +143,7 @@ class Scorer(CaseEngine):
             log.info("%s. Report: %s", headline(summary).rstrip("."), self.report(folder))
         return summary
 
-    def run(self, global_epoch: int = 1) -> None:
+    def run(self) -> None:  # type: ignore[override]
         folder = self.ready_folder(self.output_dir)
         provenances = [provenance_of(bundle) for bundle in self.bundles]
         with claim(folder):
@@ -194,7 +194,7 @@ class Predictor(CaseEngine):
         result.row = {"status": "ok", **result.row, "error": ""}
         return result
 
-    def run(self, global_epoch: int = 1) -> None:
+    def run(self) -> None:  # type: ignore[override]
         self.folder = self.ready_folder(self.output_dir)
         with claim(self.folder):
             refuse_to_overwrite(

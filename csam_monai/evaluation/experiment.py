@@ -61,7 +61,7 @@ def _options_read(files: Sequence[Path]) -> set[str]:
 def run_experiment(
     file: str, dataset_dir: str, folder: Path, only: str | Sequence[str] | None, options: Mapping[str, Any]
 ) -> dict[str, Path]:
-    """Each variant's folder of results: out of fold, of one --fold, or with the `holdout` protocol of the test patients."""
+    """Each variant's folder of results: out of fold, of one --fold, or of the `holdout` protocol's test patients."""
     plan, bundle = _read(file)
     jobs = {}
     for name in plan["variants"] if only is None else _as_list(only):

@@ -20,12 +20,12 @@ def _slices(marked: np.ndarray, interest: np.ndarray) -> np.ndarray:
 def segmentation_preview(
     stack: Stack, image: np.ndarray, mask: np.ndarray, uncertainty: np.ndarray, truth: np.ndarray | None = None
 ) -> dict[str, np.ndarray]:
-    """Squares (N, SIDE, SIDE) around the organ, as radiologists view them, on the slices that are most wrong or in doubt."""
+    """Squares (N, SIDE, SIDE) around the organ, as radiologists view them, on the most wrong or doubtful slices."""
     given = {"image": image, "mask": mask, "uncertainty": uncertainty} | ({} if truth is None else {"truth": truth})
     arrays = {name: stack.from_stored(array)[::-1, ::-1].T for name, array in given.items()}
     organ = (arrays["mask"] > 0) | (arrays.get("truth", arrays["mask"]) > 0)
     interest = arrays["uncertainty"] if truth is None else arrays["mask"] != arrays["truth"]
-    chosen = _slices(organ.any((1, 2)), interest.sum((1, 2)))
+    chosen = _slices(organ.max((1, 2)), interest.sum((1, 2)))
 
     pixels = np.argwhere(organ.any(0)) if organ.any() else np.array([(0, 0), np.array(organ.shape[1:]) - 1])
     spacing = stack.grid.spacing[1::-1]

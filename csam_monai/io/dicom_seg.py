@@ -73,10 +73,9 @@ def write_dicom_seg(path: Path, mask: np.ndarray, scan: Scan, labels: Mapping[st
     slice_of_frame = (corners @ np.linalg.inv(scan.grid.affine)[2]).round().astype(int)
     algorithm = hd.AlgorithmIdentificationSequence(model, Code("123110", "DCM", "Artificial Intelligence"), __version__)
     segments = [
-        hd.seg.SegmentDescription(
-            value, name, *(Code(*code) for code in CODES.get(name, (TISSUE, TISSUE))), "AUTOMATIC", algorithm
-        )
+        hd.seg.SegmentDescription(value, name, Code(*category), Code(*kind), "AUTOMATIC", algorithm)
         for name, value in sorted(labels.items(), key=lambda item: item[1])
+        for category, kind in [CODES.get(name, (TISSUE, TISSUE))]
     ]
     segmentation = hd.seg.Segmentation(
         source_images=sources,

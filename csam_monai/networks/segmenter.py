@@ -27,16 +27,19 @@ def build_segmenter(
     Cross-slice attention is a part of 2D backbones: a 3D backbone has none, whatever `attention` says.
     """
     choose("backbone", backbone, {**BACKBONES, **RIVALS_3D})
-    shared: dict[str, Any] = {"features": features, "patch": patch, "backbone_options": options.get(backbone), "strict_weights": True}
+    shared: dict[str, Any] = {
+        "features": features,
+        "patch": patch,
+        "backbone_options": options.get(backbone),
+        "strict_weights": True,
+    }
     sizes = task.in_channels, task.out_channels, num_slices
     network: SliceSegmenter | VolumeSegmenter
     try:
         if backbone in RIVALS_3D:
             network = VolumeSegmenter(*sizes, backbone, window=window, **shared)
         else:
-            network = SliceSegmenter(
-                *sizes, backbone, attention, attention_options=options.get(attention), **shared
-            )
+            network = SliceSegmenter(*sizes, backbone, attention, attention_options=options.get(attention), **shared)
     except TypeError as error:
         raise CsamError(f"network_options does not fit {backbone} with {attention}: {error}. Correct it.") from None
     step = network.size_multiple

@@ -58,9 +58,7 @@ class VolumeSegmenter(Network):
         volume = fold(volume.permute(3, 0, 1, 2), self.patch).transpose(0, 1)
         slices, height, width = volume.shape[1:]
         size = self.size if self.fixed_in_plane else [self.size[0], height, width]
-        logits = self.body(
-            _resized(volume[None], size).contiguous(memory_format=torch.channels_last_3d)
-        )
+        logits = self.body(_resized(volume[None], size).contiguous(memory_format=torch.channels_last_3d))
         first, *others = logits if isinstance(logits, list) else [logits]
         heads = _resized(first, [slices, height, width]), *others
         return [unfold(head[0].transpose(0, 1), self.patch).permute(1, 2, 3, 0) for head in heads]

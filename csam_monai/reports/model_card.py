@@ -50,7 +50,8 @@ def write_model_card(bundle: Path, source: Path, provenance: dict[str, Any], sum
         f"`{provenance['variant']}`, {provenance['parameters']:,} parameters, "
         f"{'fine-tuned' if provenance['fine_tuned'] else 'trained'} for {provenance['epochs']} epochs on "
         f"{provenance['training_cases']} cases.",
-        f"Pixels were {cell(seen['pixel_mm'], 2)} mm and slices {cell(seen['slice_mm'], 1)} mm apart. `configs/train.json` is the exact recipe.",
+        f"Pixels were {cell(seen['pixel_mm'], 2)} mm and slices {cell(seen['slice_mm'], 1)} mm apart.",
+        "`configs/train.json` is the exact recipe.",
         "",
     ]
     if summary is not None:

@@ -45,6 +45,8 @@ class TrainingData:
     ) -> None:
         self.train, self.validation, self.preprocessing, self.split = train, validation, preprocessing, split
         self.cache_dir, self.auxiliary_dir, self.auxiliary_slices = cache_dir, auxiliary_dir, auxiliary_slices
+        self.seen: Checked = []
+        self.unseen: Checked = []
         self.task: Task = loader_of(preprocessing).task
         self.settings = needed_by(settings(), ["preprocessing"]) | {"series": self.task.series}
 

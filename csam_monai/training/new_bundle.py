@@ -1,4 +1,4 @@
-"""The bundle that a run leaves: the trained variant in configs of its own, with nothing that names a patient or a path."""
+"""The bundle that a run leaves: the trained variant in its own configs, naming no patient and no path."""
 
 from __future__ import annotations
 

@@ -138,7 +138,7 @@ class Run:
                     self.data.discard_cache()
 
     def begin(self, network: nn.Module, epochs: int) -> dict[str, Any] | None:
-        """Give the network its starting weights and write the run's first files. Returns the state to resume, if any."""
+        """Give the network its starting weights and write the run's first files. Returns any state to resume."""
         compared = needed_by(portable(self.config), ["train", "validate"])
         compared |= {"processes": world_size(), "series": self.data.task.series}
         compared |= {
@@ -149,7 +149,8 @@ class Run:
             "finished": False,
             "settings": compared,
             "options": {key: self.config[key] for key in PER_USE if key in self.config and key != "bundle_root"},
-            "versions": {"csam_monai": __version__, "python": platform.python_version()} | {name: version(name) for name in ("torch", "monai", "numpy")},
+            "versions": {"csam_monai": __version__, "python": platform.python_version()}
+            | {name: version(name) for name in ("torch", "monai", "numpy")},
             "data": self.data.contents(),
         })  # fmt: skip
         if self.saved and (changed := differences(self.saved, self.record)):

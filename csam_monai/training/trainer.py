@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 class Objective(nn.Module):
     """One sample's loss, as a module for DistributedDataParallel to wrap."""
 
-    def __init__(self, network: nn.Module, inferer: Inferer, loss: Callable[..., Tensor], precision: str) -> None:
+    def __init__(self, network: Any, inferer: Inferer, loss: Callable[..., Tensor], precision: str) -> None:
         super().__init__()
         self.network, self.inferer, self.loss, self.precision = network, inferer, loss, precision
 
@@ -41,7 +41,7 @@ class Objective(nn.Module):
         with autocast(image.device, self.precision):
             outputs = self.inferer(
                 image, self.network.training_outputs, *([sample["slices"][None]] if has_slices else [])
-            )  # type: ignore[arg-type]
+            )
         return self.loss(outputs, sample["label"][None].float(), *([sample["slice_labels"]] if has_slices else []))
 
 
@@ -89,6 +89,7 @@ class Trainer(SupervisedTrainer):
         self.objective: nn.Module = Objective(network.to(target), inferer, loss_function, precision)
         self.rates = [group["lr"] for group in optimizer.param_groups]
         self.seconds = 0.0
+        self.losses: list[float] = []
         super().__init__(target, max_epochs, [], network, optimizer, loss_function, inferer=inferer, decollate=False)
         self.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
         self.add_event_handler(Events.EPOCH_COMPLETED, self._end_epoch)
@@ -180,7 +181,8 @@ class Trainer(SupervisedTrainer):
                 else "No weights were saved"
             )
             raise CsamError(
-                f"Non-finite {what} in epoch {self.state.epoch}. {kept}. Lower --learning_rate, or try --precision float32."
+                f"Non-finite {what} in epoch {self.state.epoch}. {kept}. "
+                "Lower --learning_rate, or try --precision float32."
             )
 
     def _end_epoch(self) -> None:

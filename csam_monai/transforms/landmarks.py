@@ -1,4 +1,4 @@
-"""Finding the body, the lung bases and the iliac crest on CT. Arrays are (right, anterior, superior), positions in mm."""
+"""Finding the body, the lung bases and the iliac crest on CT. Arrays are (right, anterior, superior)."""
 
 from __future__ import annotations
 

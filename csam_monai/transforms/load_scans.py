@@ -20,7 +20,7 @@ from csam_monai.transforms.plausible import check_intensities, check_overlap, ch
 
 def fingerprint(array: np.ndarray) -> str:
     """Identifies an image by its voxels in the working orientation, whatever its name, format or storage order."""
-    return hashlib.sha256(np.ascontiguousarray(array.T, np.float32) + np.float32(0)).hexdigest()[:16]
+    return hashlib.sha256((np.ascontiguousarray(array.T, np.float32) + np.float32(0)).data).hexdigest()[:16]
 
 
 class LoadScansd(Transform):

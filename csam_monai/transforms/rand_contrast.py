@@ -24,6 +24,7 @@ class RandContrastd(RandomizableTransform):
         channels = []
         for channel, varied in zip(data["image"].split(1), self.varied, strict=True):
             for step in self.steps if varied else ():
-                channel = step.set_random_state(state=self.R)(channel)
+                step.set_random_state(state=self.R)
+                channel = step(channel)
             channels.append(channel.as_subclass(torch.Tensor))
         return {**data, "image": torch.cat(channels)}

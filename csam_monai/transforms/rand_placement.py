@@ -10,7 +10,7 @@ from csam_monai.transforms.rand_window import RandWindowd
 
 
 class RandPlacementd(RandomizableTransform):
-    """Rotate, scale and shift `image` in plane, as `RandWindowd` does around the centre of the view. Nothing is mirrored."""
+    """Rotate, scale and shift `image` in plane, as `RandWindowd` does around the view's centre. Nothing is mirrored."""
 
     def __init__(self, *, rotate: float = 10, scale: float = 1.1, shift: float = 0.06, prob: float = 0.8) -> None:
         super().__init__(prob)

@@ -17,7 +17,7 @@ class RandWindowd(RandomizableTransform):
 
     CSAM and the normalisation pool over the whole window, so training shows the network the two kinds of window that
     `FocusInferer` will: one centred on the organ, and (with probability `anywhere`) one placed at random, which teaches
-    it that a window may hold no organ. A case with an empty label gets a random place. Pixels outside the scan are zero.
+    it that a window may hold no organ. A case with an empty label gets a random place. Pixels beyond the scan are zero.
 
     Args:
         window: height and width in pixels.

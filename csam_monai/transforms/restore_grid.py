@@ -9,7 +9,7 @@ from csam_monai.transforms.resample import resize
 
 
 class RestoreGridd(Transform):
-    """Resample the probabilities in `pred` to the scan's own voxels. Labels are chosen afterwards, so outlines are smooth."""
+    """Resample the probabilities in `pred` to the scan's voxels. Choosing labels afterwards gives smooth outlines."""
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         return {**data, "pred": resize(data["pred"], data["stack"].grid.shape).cpu()}

@@ -23,7 +23,6 @@ from tests.support import (
     same_weights,
     save,
     table,
-    voxels,
     weights,
 )
 

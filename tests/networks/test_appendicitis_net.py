@@ -119,3 +119,12 @@ def test_appendixnet_loads_torchvisions_layout(tmp_path):
     torch.save(source, tmp_path / "r3d.pth")
     network.load_pretrained(tmp_path / "r3d.pth")
     assert torch.equal(network.body.stem[0].weight, source["stem.0.weight"])
+
+
+def test_a_shorter_swin_takes_the_first_stages(tmp_path):
+    source = SwinTransformer(
+        **SWIN | {"depths": [*SWIN["depths"], 1], "num_heads": [*SWIN["num_heads"], 1]}
+    ).state_dict()
+    torch.save(source, tmp_path / "swin.pth")
+    loaded = AppendicitisNet(tmp_path / "swin.pth", swin=SWIN).encoder.swin.state_dict()
+    assert all(torch.equal(value, source[key]) for key, value in loaded.items() if not key.startswith("norm."))

@@ -24,8 +24,12 @@ OPTIONS = {
 
 def make(backbone, attention, patch=1):
     if attention is None:
-        return VolumeSegmenter(3, 4, 6, backbone, (4, 8, 16), window=(32, 32), patch=patch, backbone_options=OPTIONS.get(backbone))
-    return SliceSegmenter(3, 4, 6, backbone, attention, (4, 8, 16), patch=patch, attention_options=OPTIONS.get(attention))
+        return VolumeSegmenter(
+            3, 4, 6, backbone, (4, 8, 16), window=(32, 32), patch=patch, backbone_options=OPTIONS.get(backbone)
+        )
+    return SliceSegmenter(
+        3, 4, 6, backbone, attention, (4, 8, 16), patch=patch, attention_options=OPTIONS.get(attention)
+    )
 
 
 @pytest.mark.parametrize(

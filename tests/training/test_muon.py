@@ -13,7 +13,10 @@ def test_kernels_follow_torchs_muon_and_the_rest_adamw(shape):
     kernel, bias = torch.zeros(shape), torch.ones(5)
     matrix, other = kernel.flatten(1).clone(), copy.deepcopy(bias)
     options = {"lr": 0.01, "weight_decay": 0.1}
-    references = torch.optim.Muon([matrix], adjust_lr_fn="match_rms_adamw", **options), torch.optim.AdamW([other], **options)
+    references = (
+        torch.optim.Muon([matrix], adjust_lr_fn="match_rms_adamw", **options),
+        torch.optim.AdamW([other], **options),
+    )
     ours = Muon([kernel, bias], **options)
     for _ in range(4):
         kernel.grad, bias.grad = torch.randn(shape), torch.randn(5)

@@ -14,7 +14,7 @@ from csam_monai.cli.crossval import crossval
 from csam_monai.cli.experiment import experiment
 from csam_monai.errors import CsamError
 from csam_monai.evaluation.experiment import shipped_experiments
-from tests.support import APPENDICITIS, HEART, TOY, ZONAL, dice, evaluate, first_scan, summary, table, train, voxels
+from tests.support import APPENDICITIS, HEART, TOY, ZONAL, dice, evaluate, first_scan, summary, table, train
 
 TINY_RIVALS = {
     "network_options#satr": {"grid": 4, "width": 24},

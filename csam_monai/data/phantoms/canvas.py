@@ -16,7 +16,7 @@ from csam_monai.io import Scan
 from csam_monai.io.nifti import to_nifti, write_nifti
 
 
-def centred_grid(shape: Sequence[int], spacing: Sequence[float], axes: Sequence[int] = (0, 1, 2)) -> Grid:
+def centred_grid(shape: Sequence[Any], spacing: Sequence[float], axes: Sequence[int] = (0, 1, 2)) -> Grid:
     """Around the origin. `axes` gives the world axis along which each array axis runs."""
     affine = np.eye(4)
     affine[:3, :3] = np.eye(3)[:, list(axes)] * spacing

@@ -22,6 +22,6 @@ def write_hearts(folder: Path, patients: int, random: np.random.Generator) -> No
             label[canvas.inside(centre, (outer, outer, 72))] = 2
             label[canvas.inside(centre, (inner, inner, 62))] = 3
             path = folder / "training" / name / f"{name}_frame{frame:02d}"
-            canvas.save(path.with_suffix(".nii.gz"), canvas.scanned(np.choose(label, (body, 520, 110, 600)), 20))
+            canvas.save(path.with_suffix(".nii.gz"), canvas.scanned(np.choose(label, (body, 520, 110, 600)), 20))  # type: ignore[arg-type]
             canvas.save(path.with_name(f"{path.name}_gt.nii.gz"), label)
         write_file(folder / "training" / name / "Info.cfg", "ED: 1\nES: 10\n")

@@ -1,4 +1,4 @@
-"""Prostates with two zones. Two in three have a lesion. Diffusion lies on a coarser grid of its own, as it really does."""
+"""Prostate MRI, with a manifest. ADC and high-b lie on a coarser grid than T2, as in real studies."""
 
 from pathlib import Path
 

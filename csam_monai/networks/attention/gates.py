@@ -69,7 +69,7 @@ class LowRankGaussian(nn.Module):
             return mean
         factor = self.factor(v).view(-1, self.rank)
         shared = factor @ torch.randn_like(factor[0])
-        # Far past the sigmoid's saturation, the bound changes nothing but keeps exp from overflowing into NaN gradients.
+        # Far past the sigmoid's saturation, the bound only keeps exp from overflowing into NaN gradients.
         deviation = torch.exp(0.5 * self.log_diagonal(v).clamp(max=30.0))
         return mean + shared + deviation * torch.randn_like(mean)
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 
 class SA(nn.Module):
-    """out_i = G_i (1 + sigmoid(G_i-1) + sigmoid(G_i+1)), G a shared 1x1 convolution. A missing neighbour adds nothing."""
+    """out_i = G_i (1 + sigmoid(G_i-1) + sigmoid(G_i+1)), G a shared 1x1 convolution. Absent neighbours add nothing."""
 
     def __init__(self, channels: int, num_slices: int) -> None:
         super().__init__()

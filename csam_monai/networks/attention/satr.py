@@ -28,7 +28,7 @@ class SATr(nn.Module):
         return tokens.unflatten(2, (self.heads, -1)).transpose(1, 2)
 
     def _refine(self, x: Tensor) -> Tensor:
-        own = F.adaptive_avg_pool2d(x, [self.grid, self.grid]).flatten(2).transpose(1, 2)
+        own = F.adaptive_avg_pool2d(x, (self.grid, self.grid)).flatten(2).transpose(1, 2)
         padded = F.pad(own, [0, 0, 0, 0, self.neighbours, self.neighbours])
         shifted = [padded[offset : offset + x.shape[0]] for offset in range(2 * self.neighbours + 1)]
         context = torch.cat(shifted[: self.neighbours] + shifted[self.neighbours + 1 :], 2)

@@ -1,6 +1,7 @@
 """U-Net++: node (i, j) is a block on nodes (i, 0..j-1) joined with the upsampled node (i+1, j-1)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ class NestedDecoder(nn.Module):
     def __init__(self, dims: int, features: Sequence[int], norm: str) -> None:
         super().__init__()
         self.up = upsample(dims)
-        self.columns = nn.ModuleList(
+        self.columns: Any = nn.ModuleList(
             nn.ModuleList(
                 double_conv(dims, column * features[row] + features[row + 1], features[row], norm)
                 for row in range(len(features) - column)

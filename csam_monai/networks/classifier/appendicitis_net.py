@@ -65,7 +65,8 @@ class AppendicitisNet(Network):
         """(B, 1, H, W, N) -> (B, N, F)."""
         if x.dim() != 5 or x.shape[1] != 1 or list(x.shape[2:4]) != self.encoder.image_size:
             raise ValueError(
-                f"The network takes (batch, 1, height, width, slices) with slices of {self.encoder.image_size}, not {list(x.shape)}."
+                f"The network takes (batch, 1, height, width, slices) with slices of {self.encoder.image_size}, "
+                f"not {list(x.shape)}."
             )
         return self.encoder(x.permute(0, 4, 1, 2, 3).flatten(0, 1)).unflatten(0, (x.shape[0], -1))
 

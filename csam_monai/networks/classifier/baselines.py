@@ -15,7 +15,7 @@ from csam_monai.networks.shallow_volumes import pad_shallow_volumes
 
 
 class VolumeClassifier(Network):
-    """Interpolates to `num_slices`. Scans pass one at a time, so batch norm uses each scan's own statistics throughout."""
+    """Interpolates to `num_slices`. Scans pass one at a time, so batch norm always uses a scan's own statistics."""
 
     def __init__(self, body: nn.Module, channels: int, num_slices: int) -> None:
         super().__init__(strict_weights=True)

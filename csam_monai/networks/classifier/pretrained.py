@@ -12,6 +12,7 @@ from csam_monai.errors import CsamError, fault
 from csam_monai.io.weights import load_tensors, load_weights
 
 IMAGENET = "swin_tiny_patch4_window7_224.ms_in1k"
+STAGES = 4
 
 
 def _from_file(path: Path, swin: SwinTransformer) -> dict[str, Any]:
@@ -37,6 +38,11 @@ def _from_hub() -> dict[str, Any]:
 
 
 def load_swin(swin: SwinTransformer, file: str | Path | None) -> None:
-    """Every tensor but the old head's must fit."""
+    """Every tensor but the old head's must fit. A Swin with fewer stages takes the first ones, and a new last norm."""
     weights = _from_hub() if file is None else _from_file(Path(file), swin)
-    load_weights(swin, {key: value for key, value in weights.items() if not key.startswith("head.")}, file or IMAGENET)
+    cut = tuple(f"layers.{stage}." for stage in range(len(swin.layers), STAGES))
+    if any(key.startswith(cut) for key in weights):
+        weights |= swin.norm.state_dict(prefix="norm.")
+    load_weights(
+        swin, {key: value for key, value in weights.items() if not key.startswith(("head.", *cut))}, file or IMAGENET
+    )

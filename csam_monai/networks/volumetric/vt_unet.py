@@ -1,6 +1,7 @@
 """VT-UNet, reconstructed from MONAI's 3D Swin parts. Tokens are (B, L, H, W, C)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -30,7 +31,7 @@ class Block(nn.Module):
         self.register_buffer("mask", mask, persistent=False)
 
     def forward(self, x: Tensor, encoder: KeysValues | None = None) -> tuple[Tensor, KeysValues]:
-        attention = self.attention
+        attention: Any = self.attention
         padding = [n for side, full in zip(self.size[::-1], self.padded[::-1], strict=True) for n in (0, full - side)]
         y = F.pad(self.norm(x), [0, 0, *padding]).roll([-step for step in self.shift], (1, 2, 3))
         query, key, value = (
