@@ -36,7 +36,12 @@ def write_raw(acdc: Path, raw: Path) -> None:
             (raw / target).parent.mkdir(parents=True, exist_ok=True)
             nib.save(nib.Nifti1Image(scan.array, np.diag([*scan.grid.spacing, 1])), raw / f"{target}.nii.gz")
     labels = {name: value for value, name in enumerate(("background", "RV", "MYO", "LV"))}
-    description = {"channel_names": {"0": "cine"}, "labels": labels, "numTraining": len(masks), "file_ending": ".nii.gz"}
+    description = {
+        "channel_names": {"0": "cine"},
+        "labels": labels,
+        "numTraining": len(masks),
+        "file_ending": ".nii.gz",
+    }
     (raw / "dataset.json").write_text(json.dumps(description))
 
 

@@ -228,3 +228,8 @@ def test_a_name_typed_in_two_ways_is_one_patient_and_one_site(tmp_path):
         second.facts["site"],
         1,
     )
+
+
+def test_a_study_folder_named_by_its_date_takes_its_patients_name(real_data):
+    (case,) = find_cases(real_data / "prostatex" / "dicom", Task("t", {"image": "t2"}))
+    assert (case.id, case.patient) == ("ProstateX-0000_07-07-2011", "ProstateX-0000")

@@ -19,6 +19,7 @@ from csam_monai.task import Task
 
 log = logging.getLogger(__name__)
 MASK_WORD = re.compile(r"gt|seg|segmentations?|labels?(tr)?|masks?|lesion", re.IGNORECASE)
+DATE_OR_UID = re.compile(r"\d\d-\d\d-\d{4}|\d{4}-\d\d-\d\d|\d+(\.\d+){3}")
 NOT_SCANS = (".csv", ".json", ".txt", ".md", ".html", ".png", ".raw", ".zraw")
 
 
@@ -71,8 +72,10 @@ def _dicom_cases(files: list[Path], task: Task) -> list[tuple[Path, Case]]:
     cases = []
     for folder, study in places:
         name = folder.name if sharing[folder] == 1 else f"{folder.name}_{study}"
+        patient = folder.parent.name if DATE_OR_UID.match(name) else None  # archives keep PATIENT/STUDY/SERIES
+        name = f"{patient}_{name}" if patient else name
         inputs = {column: Source(folder, study=study) for column, kind in task.inputs.items() if kind != "zones"}
-        cases.append((folder.parent, Case(name, name, inputs)))
+        cases.append((folder.parent, Case(name, patient or name, inputs)))
     return cases
 
 

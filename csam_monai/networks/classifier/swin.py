@@ -38,9 +38,9 @@ class SliceSwin(nn.Module):
         self, options: Mapping[str, Any], mean: Sequence[float], std: Sequence[float], chunk_size: int
     ) -> None:
         super().__init__()
-        self.swin: Any = SwinTransformer(num_classes=0, **options)  # the defaults are Swin-Tiny's
+        self.swin = SwinTransformer(num_classes=0, **options)  # the defaults are Swin-Tiny's
         self.num_features, self.chunk_size = self.swin.num_features, chunk_size
-        self.image_size = list(self.swin.patch_embed.img_size or ())
+        self.image_size = list(self.swin.patch_embed.img_size)  # type: ignore[arg-type]
         self.mean: Tensor
         self.std: Tensor
         self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
