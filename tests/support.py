@@ -21,7 +21,7 @@ HEART, ZONAL, CANCER, PLACENTA, APPENDICITIS = NAMES = (
     "placenta_segmentation",
     "appendicitis_classification",
 )
-SMALL = {"features": [8, 16, 32], "num_slices": 8, "learning_rate": 0.01, "epochs": 1}
+SMALL = {"features": [16, 32, 48], "num_slices": 8, "learning_rate": 0.01, "epochs": 1}
 TOY = {
     HEART: SMALL | {"spacing": [3, 3], "window": [48, 48]},
     ZONAL: SMALL | {"spacing": [1.5, 1.5], "window": [48, 48]},

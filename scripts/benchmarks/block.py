@@ -25,7 +25,7 @@ def compare(slices: int, channels: int, side: int, repeats: int) -> None:
     with torch.no_grad():
         for name, tolerance in (("float32", 1e-5), ("bfloat16", 1e-2)):
             assert relative_error(forms[name][1](forms[name][0]), literal.csam(block, plain)) < tolerance
-        # Three reads and one write are the least that the block needs.
+        # The block needs three reads and a write: two sums and a copy.
         floor, scratch = {"float32 floor": lambda: (plain.sum(), plain.sum(), scratch.copy_(plain))}, plain.clone()
         forward = side_by_side({name: lambda x=x, f=f: f(x) for name, (x, f) in forms.items()} | floor, repeats)
     steps = {
@@ -39,7 +39,10 @@ def compare(slices: int, channels: int, side: int, repeats: int) -> None:
 
 def main(repeats: int = 7) -> None:
     describe_machine()
+    print("With glibc's defaults, as in a network of your own:")
+    compare(*PAPER_LEVELS[0], repeats)
     keep_freed_memory()
+    print("With freed memory kept for all forms, as in the bundles:")
     for size in PAPER_LEVELS + DEFAULT_LEVELS:
         compare(*size, repeats)
 

@@ -38,7 +38,10 @@ def swin(tuned: bool) -> Form:
 def run_form(name: str, form: str, output: str, repeats: int) -> None:
     torch.manual_seed(0)
     network, forward = {"unet": unet, "swin": swin}[name](form != "plain")
-    optimizer = torch.optim.Adam(network.parameters(), 1e-9, fused=form != "plain")
+    if name == "unet":  # each paper's optimiser
+        optimizer = torch.optim.Adam(network.parameters(), 1e-9, fused=form != "plain")
+    else:
+        optimizer = torch.optim.SGD(network.parameters(), 1e-9, momentum=0.9)
 
     def predict() -> Tensor:
         with nullcontext() if form == "plain" else autocast(pick_device(), form):
@@ -52,6 +55,9 @@ def run_form(name: str, form: str, output: str, repeats: int) -> None:
     with torch.no_grad():
         network.eval()
         results = {"output": predict()} | side_by_side({"inference": predict}, repeats)
+        if form == "plain":  # what the precision alone costs
+            with torch.autocast(pick_device().type, torch.bfloat16):
+                results["bfloat16 error"] = relative_error(forward(), results["output"])
     network.train()
     torch.save(results | side_by_side({"step": step}, repeats), output)
 
@@ -69,7 +75,7 @@ def main(name: str, repeats: int = 3, forms: tuple[str, ...] = ("plain", "float3
             times = (f"{key} {own[key]:.2f} s ({plain[key] / own[key]:.1f}x)" for key in ("inference", "step"))
             error = relative_error(own["output"], plain["output"])
             print(f"{form}: {', '.join(times)}, {memory:.2f} GB ({memory / plain['memory']:.0%}), error {error:.1e}")
-            assert error < (0.1 if form == "bfloat16" else 1e-3)
+            assert error < (1.5 * plain["bfloat16 error"] if form == "bfloat16" else 1e-3)
 
 
 if __name__ == "__main__":

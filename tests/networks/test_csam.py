@@ -42,6 +42,7 @@ def test_any_shape_and_memory_order_is_literal(shape, channels_last):
 
 
 def test_blocks_smaller_than_the_volume(monkeypatch):
+    monkeypatch.setattr(passes, "SHORT_ROW", 1)
     monkeypatch.setattr(passes, "BLOCK_BYTES", 2 * 8 * 5 * 5 * 8)
     assert_literal(CSAM(8, 5).double(), torch.randn(5, 8, 5, 5, dtype=torch.double))
 

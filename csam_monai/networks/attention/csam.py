@@ -1,6 +1,7 @@
 """The cross-slice attention module of Hung et al., WACV 2024 (arXiv:2311.04942)."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from csam_monai.networks.attention.gates import PositionalGate, SemanticGate, SliceGate
@@ -78,14 +79,22 @@ class CSAM(nn.Module):
     def _plane_gate(self, peak: Tensor, total: Tensor, slices: int) -> Tensor:
         """The product of the semantic and positional gates, (C, H, W), from the maximum and the sum over slices."""
         dtype = peak.dtype
-        peak, total = peak.to(self.one.dtype), total.to(self.one.dtype)
+        peak, total = peak.to(self.one.dtype), total.to(self.one.dtype).flatten(1)
         per_channel = self.one.expand(peak.shape[0])
         if self.semantic is not None:
-            per_channel = self.semantic(torch.stack([peak.amax(1).amax(1), total.mean(1).mean(1) / slices]))
+            # Pooling and matrix products are several times faster than reductions over channels-last memory.
+            highest = F.max_pool2d(
+                peak.permute(1, 2, 0)[None].permute(0, 3, 1, 2), [peak.shape[1], peak.shape[2]]
+            ).flatten()
+            mean = total @ total.new_ones(total.shape[1], 1) / (total.shape[1] * slices)
+            per_channel = self.semantic(torch.stack([highest, mean.flatten()]))
         gate = per_channel[:, None, None]
         per_pixel = torch.ones_like(peak[0])
         if self.positional is not None:
-            per_pixel = self.positional(torch.stack([(peak * gate).amax(0), (total * gate).mean(0) / slices]))
+            gated = peak * gate
+            highest = gated.max(0)[0] if gated.requires_grad else gated.amax(0)  # the cheaper backward pass, or forward
+            mean = per_channel[None] @ total / (total.shape[0] * slices)
+            per_pixel = self.positional(torch.stack([highest, mean.view_as(highest)]))
         if not torch.jit.is_scripting():
             if use_cpu_kernels(peak) and peak.stride(0) == 1:
                 return (per_pixel[:, :, None] * per_channel).to(dtype).permute(2, 0, 1)

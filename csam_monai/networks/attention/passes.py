@@ -12,11 +12,21 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 BLOCK_BYTES = 1 << 21
+SHORT_ROW = 1 << 16  # below this, a call per slice costs more than a second pass
 
 
 def _blocks(features: Tensor) -> list[slice]:
     step = max(1, BLOCK_BYTES // (features.shape[1] * features.element_size()))
     return [slice(start, start + step) for start in range(0, len(features), step)]
+
+
+def _scaled(rows: Tensor, gate: Tensor, weights: Tensor, out: Tensor) -> Tensor:
+    if rows.shape[1] < SHORT_ROW:
+        return torch.mul(rows, gate, out=out).mul_(weights[:, None])
+    zero = rows.new_zeros(())
+    for row, weight, target in zip(rows, weights.tolist(), out, strict=True):
+        torch.addcmul(zero, row, gate, value=weight, out=target)  # both products in one pass
+    return out
 
 
 class PoolOverSlices(torch.autograd.Function):
@@ -28,7 +38,7 @@ class PoolOverSlices(torch.autograd.Function):
         peak = features[0].clone()
         for row in features[1:]:
             torch.maximum(peak, row, out=peak)
-        return features.view_as(features), peak, features.sum(0)
+        return features.view_as(features), peak, features.new_ones(len(features)) @ features
 
     @staticmethod
     @once_differentiable
@@ -63,10 +73,8 @@ class PoolEachSlice(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor, grad_peak: Tensor, grad_mean: Tensor) -> tuple[Tensor, Tensor, None]:
         features, gate, part = ctx.saved_tensors
         share = (grad_mean / len(gate)).to(features.dtype)
-        grad_gate = torch.zeros_like(gate)
-        for row, grad_row, weight in zip(features, grad, share.tolist(), strict=True):
-            grad_row.add_(gate, alpha=weight)
-            grad_gate.add_(row, alpha=weight)
+        grad.addcmul_(share[:, None], gate)
+        grad_gate = share @ features
         rows = torch.arange(len(features))
         winning_parts = features.unflatten(1, (ctx.parts, -1))[rows, part] * gate.view(ctx.parts, -1)[part]
         positions = part * winning_parts.shape[1] + winning_parts.argmax(1)
@@ -81,10 +89,7 @@ class Scale(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, features: Tensor, gate: Tensor, weights: Tensor) -> Tensor:
         ctx.save_for_backward(features, gate, weights)
-        scaled = torch.empty_like(features)
-        for block in _blocks(features):
-            torch.mul(features[block], gate, out=scaled[block]).mul_(weights[block, None])
-        return scaled
+        return _scaled(features, gate, weights, torch.empty_like(features))
 
     @staticmethod
     @once_differentiable
@@ -96,6 +101,6 @@ class Scale(torch.autograd.Function):
             product = torch.mul(grad[block], features[block], out=grad_features[block])
             for row, weight in zip(product, weights[block].tolist(), strict=True):
                 grad_gate.add_(row, alpha=weight)
-            grad_weights[block] = product.mul_(gate).sum(1)
-            torch.mul(grad[block], gate, out=product).mul_(weights[block, None])
+            grad_weights[block] = product @ gate if gate.element_size() > 2 else product.mul_(gate).sum(1)
+            _scaled(grad[block], gate, weights[block], product)
         return grad_features, grad_gate, grad_weights

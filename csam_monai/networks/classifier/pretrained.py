@@ -15,11 +15,17 @@ IMAGENET = "swin_tiny_patch4_window7_224.ms_in1k"
 STAGES = 4
 
 
+def _needed(weights: dict[str, Any], swin: SwinTransformer) -> dict[str, Any]:
+    unused = ("head.", *(f"layers.{stage}." for stage in range(len(swin.layers), STAGES)))
+    return {key: value for key, value in weights.items() if not key.startswith(unused)}
+
+
 def _from_file(path: Path, swin: SwinTransformer) -> dict[str, Any]:
     stored = load_tensors(path)
     stored = stored.get("model", stored.get("state_dict", stored))
     try:
-        return checkpoint_filter_fn({key.removeprefix("module."): value for key, value in stored.items()}, swin)
+        bare = {key.removeprefix("module."): value for key, value in stored.items()}
+        return checkpoint_filter_fn(_needed(bare, swin) | {key: bare[key] for key in bare if "head." in key}, swin)
     except (AttributeError, RuntimeError, ValueError, AssertionError) as error:
         expected = "Swin-Tiny's keys, in Microsoft's or timm's layout"
         raise fault(
@@ -40,9 +46,6 @@ def _from_hub() -> dict[str, Any]:
 def load_swin(swin: SwinTransformer, file: str | Path | None) -> None:
     """Every tensor but the old head's must fit. A Swin with fewer stages takes the first ones, and a new last norm."""
     weights = _from_hub() if file is None else _from_file(Path(file), swin)
-    cut = tuple(f"layers.{stage}." for stage in range(len(swin.layers), STAGES))
-    if any(key.startswith(cut) for key in weights):
+    if len(swin.layers) < STAGES and len(weights.get("norm.weight", ())) > swin.num_features:
         weights |= swin.norm.state_dict(prefix="norm.")
-    load_weights(
-        swin, {key: value for key, value in weights.items() if not key.startswith(("head.", *cut))}, file or IMAGENET
-    )
+    load_weights(swin, _needed(weights, swin), file or IMAGENET)

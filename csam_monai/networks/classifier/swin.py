@@ -13,6 +13,8 @@ from torch.utils.checkpoint import checkpoint
 
 from csam_monai.networks.eager import is_capturing
 
+RECOMPUTED_STEPS = {True: 10, False: 13}  # of Swin-Tiny's 16 blocks and mergings, in bfloat16 and in float32
+
 
 class _Reorder(torch.autograd.Function):
     """A permutation of tokens. Its gradient is the inverse permutation, where autograd would scatter into zeros."""
@@ -30,8 +32,8 @@ class _Reorder(torch.autograd.Function):
 class SliceSwin(nn.Module):
     """Grey slices (N, 1, H, W) in [0, 1] -> features (N, F). `swin` is timm's module, with timm's keys.
 
-    Slices pass in chunks that fit the cache. While training, the early stages, which hold most of the activations but
-    do a third of the arithmetic, are recomputed in the backward pass.
+    Slices pass in chunks that fit the cache. While training, the early blocks, which hold most of the activations,
+    are recomputed in the backward pass.
     """
 
     def __init__(
@@ -57,29 +59,26 @@ class SliceSwin(nn.Module):
 
     @torch.jit.unused
     def _features(self, slices: Tensor) -> Tensor:
-        stages = list(self.swin.layers)
+        steps = [step for stage in self.swin.layers for step in (stage.downsample, *stage.blocks)]
         if not torch.is_grad_enabled():
-            return self._late(self._early(slices, stages), [])
+            return self._late(self._early(slices, steps), [])
         # float32 activations are twice the size, so more of them are recomputed.
-        recomputed = 2 if torch.is_autocast_enabled(slices.device.type) else 3
-        return self._late(
-            checkpoint(self._early, slices, stages[:recomputed], use_reentrant=False), stages[recomputed:]
-        )
+        cut = min(RECOMPUTED_STEPS[torch.is_autocast_enabled(slices.device.type)], len(steps))
+        return self._late(checkpoint(self._early, slices, steps[:cut], use_reentrant=False), steps[cut:])
 
-    def _early(self, slices: Tensor, stages: Sequence[Any]) -> Tensor:
+    def _early(self, slices: Tensor, steps: Sequence[Any]) -> Tensor:
         images = ((slices - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
-        return _run(stages, self.swin.patch_embed(images))
+        return _run(steps, self.swin.patch_embed(images))
 
-    def _late(self, x: Tensor, stages: Sequence[Any]) -> Tensor:
-        return self.swin.norm(_run(stages, x)).mean((1, 2), dtype=self.mean.dtype)
+    def _late(self, x: Tensor, steps: Sequence[Any]) -> Tensor:
+        return self.swin.norm(_run(steps, x)).mean((1, 2), dtype=self.mean.dtype)
 
 
-def _run(stages: Sequence[Any], x: Tensor) -> Tensor:
-    for stage in stages:
-        x = stage.downsample(x)
-        for block in stage.blocks:
-            whole_windows = x.shape[1] % block.window_size[0] == 0 and x.shape[2] % block.window_size[1] == 0
-            x = _block(block, x) if whole_windows else block(x)
+def _run(steps: Sequence[Any], x: Tensor) -> Tensor:
+    for step in steps:
+        window = getattr(step, "window_size", None)
+        whole_windows = window and x.shape[1] % window[0] == 0 and x.shape[2] % window[1] == 0
+        x = _block(step, x) if whole_windows else step(x)
     return x
 
 
