@@ -25,6 +25,7 @@ from csam_monai.transforms.choose_labels import likeliest
 from csam_monai.transforms.resample import resize
 
 DEFAULT_GATE_SAMPLES = 16
+DOUBTFUL = 0.5  # as much uncertainty as there is mask
 
 
 class SegmentationAnalysis(Analysis):
@@ -112,7 +113,10 @@ class SegmentationAnalysis(Analysis):
         doubt, size = result.uncertainty.sum(dtype=float) / 255, np.count_nonzero(result.mask)
         absent = [name for name in self.task.labels if not result.row[f"volume_ml_{name}"]]
         result.row["uncertainty"] = 1.0 if absent else doubt / (doubt + size)
-        return [f"no {name.replace('_', ' ')} found" for name in absent] + self._view_warnings(result)
+        warnings = [f"no {name.replace('_', ' ')} found" for name in absent]
+        if not absent and result.row["uncertainty"] > DOUBTFUL:
+            warnings.append("the model is unsure of most of this mask")
+        return warnings + self._view_warnings(result)
 
     def _view_warnings(self, result: Result) -> list[str]:
         views, view = (self.task.trained_on or {}).get("views"), result.row["view"]

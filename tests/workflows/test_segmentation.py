@@ -212,3 +212,10 @@ def test_the_cancer_bundle_overfits_the_real_lesion(real_data, tmp_path):
         CANCER, tmp_path / "one.csv", tmp_path / "run", fold="all", epochs=150, spacing=[1, 1], window=[64, 64]
     )
     assert evaluate(bundle, tmp_path / "one.csv", tmp_path / "scores")["mean_dice"] > 0.7
+
+
+def test_a_scan_without_a_heart_does_not_pass_silently(real_data):
+    model = Model(HEART)
+    assert all(
+        model(scan).values["warnings"] for scan in (first_scan(real_data / "ct"), *real_data.rglob("*_tra.nrrd"))
+    )
