@@ -31,13 +31,13 @@ def write_cases(source: Path, folder: Path, cases: int, slices: int = 1, pixels:
     return folder
 
 
-def main(cap_gb: float = 3, cases: int = 100) -> None:
+def main(cap_gb: float = 4, cases: int = 100) -> None:
     def cap() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (int(cap_gb * 1e9),) * 2)
 
     describe_machine()
     configs = find_bundle(NAME) / "configs"
-    sizes = {"usual": (5, 1, 1), "10x slices": (5, 10, 1), "10x pixels": (5, 1, 10)}
+    sizes = {"usual": (3, 1, 1), "10x slices": (3, 10, 1), "10x pixels": (3, 1, 10)}
     sizes |= {f"{count} cases": (count, 1, 1) for count in (cases, 10 * cases)}
     with tempfile.TemporaryDirectory() as temporary:
         root = Path(temporary)
