@@ -54,6 +54,7 @@ def main(acdc: str, environment: str) -> None:
         write_raw(Path(acdc), root / "raw" / name)
         measured([tools / "nnUNetv2_plan_and_preprocess", "-d", 27, "--no_pp", "-npfp", 2], env=env)
         (root / "preprocessed" / name / "nnUNetPlans_2d").mkdir()
+        (root / "preprocessed" / name / "nnUNetPlans_2d" / "none.b2nd").touch()  # the trainer looks for its format
         measured([tools / "python", "-c", SAVE_UNTRAINED], env=env)
         model = root / "results" / name / "nnUNetTrainer__nnUNetPlans__2d"
         for source, target in (("nnUNetPlans.json", "plans.json"), ("dataset.json", "dataset.json")):
