@@ -25,8 +25,8 @@ def saved_epoch(run: Path, name: str) -> int:
     return torch.load(run / "resume.pt", weights_only=True)["epoch"] if (run / "resume.pt").exists() else 0
 
 
-def kill_and_resume(name: str, data: Path, folder: Path, kills: int, options: Mapping[str, Any], seed: int = 0) -> int:
-    """Returns how many kills met a running process. Raises if anything was lost."""
+def kill_and_resume(name: str, data: Path, folder: Path, kills: int, options: Mapping[str, Any], seed: int = 0) -> None:
+    """Raises if anything was lost."""
 
     def start(run: Path) -> subprocess.Popen[bytes]:
         """Returns once the imports are over and the run has its folder."""
@@ -45,27 +45,35 @@ def kill_and_resume(name: str, data: Path, folder: Path, kills: int, options: Ma
         if process.returncode:
             raise RuntimeError(errors.decode())
 
+    def require_equal_weights(run: Path) -> None:
+        expected, found = (torch.load(path / name / WEIGHTS, weights_only=True) for path in (folder / "unbroken", run))
+        torch.testing.assert_close(found, expected, rtol=0, atol=0)
+
     with (folder / "log.txt").open("wb") as log:
         process, started = start(folder / "unbroken"), time.monotonic()
         finish(process)
-        seconds, chance, epoch, hits = time.monotonic() - started, random.Random(seed), 0, 0
-        for _ in range(kills):
-            process = start(folder / "killed")
-            time.sleep(chance.uniform(0, min(seconds / 3, 0.5 + 1.5 * seconds / kills)))
-            hits += process.poll() is None
+        longest_wait, chance = (time.monotonic() - started) / 3, random.Random(seed)
+        epoch = hits = runs = 0
+        while hits < kills:
+            run = folder / f"killed_{runs}"
+            process = start(run)
+            time.sleep(chance.uniform(0, longest_wait))
+            if process.poll() is not None:  # it got through, so the next kills go to a new run
+                finish(process)
+                require_equal_weights(run)
+                epoch, runs = 0, runs + 1
+                continue
             process.kill()
             process.communicate()
-            before, epoch = epoch, saved_epoch(folder / "killed", name)
+            before, epoch, hits = epoch, saved_epoch(run, name), hits + 1
             if epoch < before:
                 raise RuntimeError(f"The saved epoch went back from {before} to {epoch}.")
-        finish(start(folder / "killed"))
-    expected, found = (torch.load(folder / run / name / WEIGHTS, weights_only=True) for run in ("unbroken", "killed"))
-    torch.testing.assert_close(found, expected, rtol=0, atol=0)
-    print(f"{hits} kills, the last after epoch {epoch} of {options['epochs']}: the weights are equal bit for bit.")
-    return hits
+        finish(start(run))
+    require_equal_weights(run)
+    print(f"{hits} kills in {runs + 1} runs: each ended with the unbroken run's weights, bit for bit.")
 
 
-def main(kills: int = 50, epochs: int = 200, seed: int = 0) -> None:
+def main(kills: int = 50, epochs: int = 40, seed: int = 0) -> None:
     name = "acdc_cardiac_segmentation"
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)

@@ -76,7 +76,8 @@ def test_resuming_is_exact(name, phantoms, tmp_path, monkeypatch):
 
 
 def test_kills_at_random_moments(phantoms, tmp_path):
-    assert kill_and_resume(HEART, phantoms(HEART, 6, 1), tmp_path, kills=3, options=TOY[HEART] | {"epochs": 8}) == 3
+    kill_and_resume(HEART, phantoms(HEART, 6, 1), tmp_path, kills=3, options=TOY[HEART] | {"epochs": 8})
+    assert same_weights(weights(tmp_path / "killed_0" / HEART), weights(tmp_path / "unbroken" / HEART))
 
 
 def test_resuming_with_other_settings_or_data_is_refused(stopped):
