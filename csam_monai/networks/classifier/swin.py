@@ -13,7 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 from csam_monai.networks.eager import is_capturing
 
-RECOMPUTED_STEPS = {True: 10, False: 13}  # of Swin-Tiny's 16 blocks and mergings, in bfloat16 and in float32
+RECOMPUTED_STEPS = 13  # of Swin-Tiny's 16 blocks and mergings: all but the last stage
 
 
 class _Reorder(torch.autograd.Function):
@@ -62,9 +62,8 @@ class SliceSwin(nn.Module):
         steps = [step for stage in self.swin.layers for step in (stage.downsample, *stage.blocks)]
         if not torch.is_grad_enabled():
             return self._late(self._early(slices, steps), [])
-        # float32 activations are twice the size, so more of them are recomputed.
-        cut = min(RECOMPUTED_STEPS[torch.is_autocast_enabled(slices.device.type)], len(steps))
-        return self._late(checkpoint(self._early, slices, steps[:cut], use_reentrant=False), steps[cut:])
+        early = checkpoint(self._early, slices, steps[:RECOMPUTED_STEPS], use_reentrant=False)
+        return self._late(early, steps[RECOMPUTED_STEPS:])
 
     def _early(self, slices: Tensor, steps: Sequence[Any]) -> Tensor:
         images = ((slices - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
