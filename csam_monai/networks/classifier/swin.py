@@ -59,7 +59,8 @@ class SliceSwin(nn.Module):
 
     @torch.jit.unused
     def _features(self, slices: Tensor) -> Tensor:
-        steps = [step for stage in self.swin.layers for step in (stage.downsample, *stage.blocks)]
+        stages: Any = self.swin.layers
+        steps = [step for stage in stages for step in (stage.downsample, *stage.blocks)]
         if not torch.is_grad_enabled():
             return self._late(self._early(slices, steps), [])
         early = checkpoint(self._early, slices, steps[:RECOMPUTED_STEPS], use_reentrant=False)
