@@ -72,7 +72,7 @@ def test_a_report_shows_identifiers_as_text_and_needs_no_network(trained, phanto
 def test_each_experiment_at_toy_size(file, phantoms, tmp_path):
     name, variants = file.split("/")[0], json.loads(shipped_experiments()[file].read_text())["variants"]
     if name == APPENDICITIS:
-        data, options = phantoms(name, 12, 1), {"size": 56, "num_slices": 32}
+        data, options = phantoms(name, 12, 1), {"size": 64, "num_slices": 32}
     else:
         data, options = phantoms(name, 3, 2), {"features": [4, 8], "mirror": False, "window": [32, 32], "fold": 0}
         options["spacing"] = [2.5 * mm for mm in TOY[name]["spacing"]]
