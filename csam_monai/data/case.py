@@ -41,7 +41,7 @@ class Case:
 
 
 def folded(name: object) -> str:
-    """Where a data set names no patients: the identifier less a cardiac frame, a view or a PI-CAI study number."""
+    """A typed name, less what does not make it another: letter case, Unicode form, a closing full stop."""
     return unicodedata.normalize("NFKC", str(name)).casefold().strip(". ")
 
 

@@ -58,14 +58,12 @@ class Model:
         self.analysis.finish(tables)
         if result.row["warnings"]:
             log.warning("%s: %s", case.id, result.row["warnings"])
-        values, further = (
-            tables["cases"].to_dict("records")[0],
-            {name: pd.DataFrame(rows) for name, rows in result.tables.items()},
-        )
+        values = {str(key): value for key, value in tables["cases"].to_dict("records")[0].items()}
+        further = {name: pd.DataFrame(rows) for name, rows in result.tables.items()}
         if result.mask is None:
-            return Prediction({str(key): value for key, value in values.items()}, further, None, None)
+            return Prediction(values, further, None, None)
         images = to_nifti(result.mask, result.scan), to_nifti(result.uncertainty.astype("float32") / 255, result.scan)
-        return Prediction({str(key): value for key, value in values.items()}, further, *images)
+        return Prediction(values, further, *images)
 
 
 def predict(bundle: str | Path, scan: str | Path | Mapping[str, str | Path], **options: Any) -> Prediction:

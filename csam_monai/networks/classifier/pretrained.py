@@ -15,8 +15,8 @@ IMAGENET = "swin_tiny_patch4_window7_224.ms_in1k"
 STAGES = 4
 
 
-def _needed(weights: dict[str, Any], swin: SwinTransformer) -> dict[str, Any]:
-    unused = ("head.", *(f"layers.{stage}." for stage in range(len(swin.layers), STAGES)))
+def _first_stages(weights: dict[str, Any], swin: SwinTransformer) -> dict[str, Any]:
+    unused = tuple(f"layers.{stage}." for stage in range(len(swin.layers), STAGES))
     return {key: value for key, value in weights.items() if not key.startswith(unused)}
 
 
@@ -25,7 +25,7 @@ def _from_file(path: Path, swin: SwinTransformer) -> dict[str, Any]:
     stored = stored.get("model", stored.get("state_dict", stored))
     try:
         bare = {key.removeprefix("module."): value for key, value in stored.items()}
-        return checkpoint_filter_fn(_needed(bare, swin) | {key: bare[key] for key in bare if "head." in key}, swin)
+        return checkpoint_filter_fn(_first_stages(bare, swin), swin)
     except (AttributeError, RuntimeError, ValueError, AssertionError) as error:
         expected = "Swin-Tiny's keys, in Microsoft's or timm's layout"
         raise fault(
@@ -48,4 +48,5 @@ def load_swin(swin: SwinTransformer, file: str | Path | None) -> None:
     weights = _from_hub() if file is None else _from_file(Path(file), swin)
     if len(swin.layers) < STAGES and len(weights.get("norm.weight", ())) > swin.num_features:
         weights |= swin.norm.state_dict(prefix="norm.")
-    load_weights(swin, _needed(weights, swin), file or IMAGENET)
+    body = {key: value for key, value in _first_stages(weights, swin).items() if not key.startswith("head.")}
+    load_weights(swin, body, file or IMAGENET)
