@@ -28,8 +28,11 @@ def compare(slices: int, channels: int, side: int, repeats: int) -> None:
         # The block needs three reads and a write: two sums and a copy.
         floor, scratch = {"float32 floor": lambda: (plain.sum(), plain.sum(), scratch.copy_(plain))}, plain.clone()
         forward = side_by_side({name: lambda x=x, f=f: f(x) for name, (x, f) in forms.items()} | floor, repeats)
+    directions = {name: torch.randn_like(x) for name, (x, _) in forms.items()}
     steps = {
-        name: lambda x=x, f=f: torch.autograd.grad(f(x), [x, *block.parameters()], x.detach(), allow_unused=True)
+        name: lambda x=x, f=f, d=directions[name]: torch.autograd.grad(
+            f(x), [x, *block.parameters()], d, allow_unused=True
+        )
         for name, (x, f) in forms.items()
     }
     for what, times in (("forward", forward), ("with backward", side_by_side(steps, repeats))):

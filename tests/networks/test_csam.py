@@ -41,10 +41,18 @@ def test_any_shape_and_memory_order_is_literal(shape, channels_last):
     assert_literal(CSAM(shape[1], shape[0]).double(), x.to(memory_format=torch.channels_last) if channels_last else x)
 
 
-def test_blocks_smaller_than_the_volume(monkeypatch):
-    monkeypatch.setattr(passes, "SHORT_ROW", 1)
+@pytest.mark.parametrize("order", [torch.contiguous_format, torch.channels_last])
+def test_large_volumes_go_block_by_block(monkeypatch, order):
+    monkeypatch.setattr(passes, "LARGE_BYTES", 1)
     monkeypatch.setattr(passes, "BLOCK_BYTES", 2 * 8 * 5 * 5 * 8)
-    assert_literal(CSAM(8, 5).double(), torch.randn(5, 8, 5, 5, dtype=torch.double))
+    assert_literal(CSAM(8, 5).double(), torch.randn(5, 8, 5, 5, dtype=torch.double).to(memory_format=order))
+
+
+def test_a_cropped_input_is_literal_and_its_output_can_be_changed_in_place():
+    block, x = CSAM(8, 5).double().eval(), torch.randn(5, 8, 9, 9, dtype=torch.double)[:, :, 2:, ::2]
+    assert_literal(block, x)
+    found, expected = block(x[None])[0].relu_(), literal.csam(block, x).relu()
+    torch.testing.assert_close(torch.autograd.grad(found.sum(), x), torch.autograd.grad(expected.sum(), x))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -72,9 +80,16 @@ def test_inference_repeats_and_volumes_stay_apart_at_any_slice_count(slices):
     torch.testing.assert_close(block(x)[1:], block(x[1:]))
 
 
-def test_bfloat16_is_close_to_float32():
-    block, x = CSAM(16, 5).eval(), torch.randn(1, 5, 16, 12, 12)
+@pytest.mark.parametrize("offset", [0, -1, -6])  # some or all pixels are negative in every channel
+def test_bfloat16_is_close_to_float32(offset):
+    torch.manual_seed(0)
+    block, x = CSAM(16, 5).eval(), (torch.randn(5, 16, 12, 12) + offset).bfloat16()
+    assert torch.equal(passes._channel_maxima(x), x.amax(1))
+    x, direction = x.to(memory_format=torch.channels_last).requires_grad_(), torch.randn(x.shape)
     with torch.autocast("cpu", torch.bfloat16):
-        output = block(x.bfloat16())
+        output = block(x[None])[0]
     assert output.dtype == torch.bfloat16
-    torch.testing.assert_close(output.float(), block(x), atol=0.01, rtol=0.03)
+    expected = literal.csam(block, x.float())
+    torch.testing.assert_close(output.float(), expected, atol=0.01, rtol=0.03)
+    found, wanted = (torch.autograd.grad((y * direction).sum(), x)[0].float() for y in (output, expected))
+    assert (found - wanted).norm() < 0.03 * wanted.norm()

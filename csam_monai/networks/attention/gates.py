@@ -19,6 +19,8 @@ def _shared_mlp(width: int, hidden: int) -> nn.Sequential:
 
 def resize_along_slices(values: Tensor, count: int) -> Tensor:
     """Linear interpolation of the last axis of (N, L); the identity when L equals `count`."""
+    if values.shape[1] == count:
+        return values
     return F.interpolate(values[None], size=[count], mode="linear", align_corners=False)[0]
 
 

@@ -1,106 +1,142 @@
-"""CSAM's three passes over the features, with backward passes that share one gradient buffer.
+"""CSAM's three passes over features (L, C, H, W) on a CPU, with one buffer forwards and one backwards.
 
-Features are a matrix of slices by positions, in whatever order they lie in memory. Each pooling pass also returns the
-features themselves. That chains the three in the graph, so each backward pass adds to the buffer that `Scale` made
-instead of allocating its own. Work goes block by block, so that temporaries stay in the processor's cache.
+Each pass hands the features on to the next. That chains the three in the graph, so each backward pass works in the
+buffer that the last pass made for its gradient. Work goes block by block, so that a block is fetched from memory once.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-BLOCK_BYTES = 1 << 21
-SHORT_ROW = 1 << 16  # below this, a call per slice costs more than a second pass
+BLOCK_BYTES = 1 << 23
+LARGE_BYTES = 1 << 22
+CACHE_LINE = 64
 
 
-def _blocks(features: Tensor) -> list[slice]:
-    step = max(1, BLOCK_BYTES // (features.shape[1] * features.element_size()))
-    return [slice(start, start + step) for start in range(0, len(features), step)]
+def _buffer_like(features: Tensor) -> Tensor:
+    """NumPy asks the system for huge pages. Faulting in torch's small ones takes longer than all three passes."""
+    if features.nbytes < LARGE_BYTES:
+        return torch.empty_like(features)
+    memory = torch.from_numpy(np.empty(features.nbytes + CACHE_LINE, np.uint8))
+    start = -memory.data_ptr() % CACHE_LINE // features.element_size()
+    strides = torch.empty_like(features, device="meta").stride()
+    return features.new_empty(0).set_(memory.untyped_storage(), start, features.shape, strides)
 
 
-def _scaled(rows: Tensor, gate: Tensor, weights: Tensor, out: Tensor) -> Tensor:
-    if rows.shape[1] < SHORT_ROW:
-        return torch.mul(rows, gate, out=out).mul_(weights[:, None])
-    zero = rows.new_zeros(())
-    for row, weight, target in zip(rows, weights.tolist(), out, strict=True):
-        torch.addcmul(zero, row, gate, value=weight, out=target)  # both products in one pass
-    return out
+def _blocks(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """The same few slices of each tensor at a time; the first one sets how many."""
+    step = max(1, BLOCK_BYTES * len(tensors[0]) // tensors[0].nbytes)
+    if step >= len(tensors[0]):
+        return iter([tensors])
+    return zip(*(tensor.split(step) for tensor in tensors), strict=True)
 
 
-class PoolOverSlices(torch.autograd.Function):
-    """(L, N) -> the features, and their maximum and sum over L."""
-
-    @staticmethod
-    def forward(ctx: Any, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        ctx.save_for_backward(features)
-        peak = features[0].clone()
-        for row in features[1:]:
-            torch.maximum(peak, row, out=peak)
-        return features.view_as(features), peak, features.new_ones(len(features)) @ features
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor, grad_peak: Tensor, grad_sum: Tensor) -> Tensor:
-        (features,) = ctx.saved_tensors
-        # Only the few positions that won a later maximum have a gradient, so only they need their slice found.
-        positions = grad_peak.nonzero()[:, 0]
-        winners = features.index_select(1, positions).max(0).indices
-        grad += grad_sum
-        grad[winners, positions] += grad_peak[positions]
-        return grad
+# Over channels-last memory, pooling is vectorised and reductions are not; over contiguous memory it is the reverse.
+def _row_maxima(block: Tensor) -> Tensor:
+    return F.max_pool2d(block, (1, block.shape[3])) if block.stride(1) == 1 else block.amax(3, keepdim=True)
 
 
-class PoolEachSlice(torch.autograd.Function):
-    """(L, N), a gate (N) and a divisor of N -> the features, and each gated slice's maximum and mean."""
-
-    @staticmethod
-    def forward(ctx: Any, features: Tensor, gate: Tensor, parts: int) -> tuple[Tensor, Tensor, Tensor]:
-        peaks, sums = [], []
-        for block in _blocks(features):
-            gated = (features[block] * gate).unflatten(1, (parts, -1))
-            peaks.append(gated.amax(2))
-            sums.append(gated.sum(2))
-        peak, part = torch.cat(peaks).max(1)
-        ctx.save_for_backward(features, gate, part)
-        ctx.parts = parts
-        precise = torch.promote_types(features.dtype, torch.float32)
-        return features.view_as(features), peak, torch.cat(sums).sum(1, dtype=precise) / len(gate)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor, grad_peak: Tensor, grad_mean: Tensor) -> tuple[Tensor, Tensor, None]:
-        features, gate, part = ctx.saved_tensors
-        share = (grad_mean / len(gate)).to(features.dtype)
-        grad.addcmul_(share[:, None], gate)
-        grad_gate = share @ features
-        rows = torch.arange(len(features))
-        winning_parts = features.unflatten(1, (ctx.parts, -1))[rows, part] * gate.view(ctx.parts, -1)[part]
-        positions = part * winning_parts.shape[1] + winning_parts.argmax(1)
-        grad[rows, positions] += grad_peak * gate[positions]
-        grad_gate.index_add_(0, positions, grad_peak * features[rows, positions])
-        return grad, grad_gate, None
+def _row_means(block: Tensor) -> Tensor:
+    return F.avg_pool2d(block, (1, block.shape[3])) if block.stride(1) == 1 else block.mean(3, keepdim=True)
 
 
-class Scale(torch.autograd.Function):
-    """(L, N) times a gate (N) times a weight per slice (L)."""
+def _channel_maxima(block: Tensor) -> Tensor:
+    if block.dtype != torch.bfloat16:
+        return block.amax(1)
+    # Integers compare far faster. Read as integers, positive floats keep their order and negative ones reverse it.
+    bits = block.view(torch.int16)
+    highest = bits.amax(1)
+    if highest.min() < 0:
+        highest = torch.where(highest < 0, bits.amin(1), highest)
+    return highest.view(block.dtype)
+
+
+def _at_pixels(features: Tensor, slices: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """Every channel at N pixels: (N, C)."""
+    by_pixel = features.movedim(1, 3)
+    if not by_pixel.is_contiguous():
+        return by_pixel[slices, rows, columns]
+    _, height, width, _ = by_pixel.shape
+    return by_pixel.flatten(0, 2).index_select(0, (slices * height + rows) * width + columns)
+
+
+def _by_channel(rows: list[Tensor], dtype: torch.dtype) -> Tensor:
+    """Blocks of pooled rows (l, C, H, 1) -> (L x H, C)."""
+    return torch.cat([block.permute(0, 2, 3, 1) for block in rows]).flatten(0, 2).to(dtype)
+
+
+class PoolChannels(torch.autograd.Function):
+    """The features -> the same, and (2, C): each channel's maximum and mean, in `dtype`."""
 
     @staticmethod
-    def forward(ctx: Any, features: Tensor, gate: Tensor, weights: Tensor) -> Tensor:
-        ctx.save_for_backward(features, gate, weights)
-        return _scaled(features, gate, weights, torch.empty_like(features))
+    def forward(ctx: Any, features: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        pooled = [(_row_maxima(block), _row_means(block)) for (block,) in _blocks(features)]
+        maxima, means = (_by_channel(list(rows), dtype) for rows in zip(*pooled, strict=True))
+        ctx.save_for_backward(features, maxima)
+        return features.view_as(features), torch.stack([maxima.amax(0), means.mean(0)])
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        features, gate, weights = ctx.saved_tensors
-        grad_features, grad_gate = torch.empty_like(features), torch.zeros_like(gate)
-        grad_weights = torch.empty_like(weights)
-        for block in _blocks(features):
-            product = torch.mul(grad[block], features[block], out=grad_features[block])
-            for row, weight in zip(product, weights[block].tolist(), strict=True):
-                grad_gate.add_(row, alpha=weight)
-            grad_weights[block] = product @ gate if gate.element_size() > 2 else product.mul_(gate).sum(1)
-            _scaled(grad[block], gate, weights[block], product)
-        return grad_features, grad_gate, grad_weights
+    def backward(ctx: Any, grad: Tensor, grad_pooled: Tensor) -> tuple[Tensor, None]:
+        features, maxima = ctx.saved_tensors
+        grad_peak, grad_mean = grad_pooled.to(grad.dtype)
+        grad.add_(grad_mean[:, None, None], alpha=len(grad_mean) / grad.numel())
+        winners, height = maxima.max(0).indices, features.shape[2]
+        row = winners // height, torch.arange(len(winners)), winners % height
+        return grad.index_put_((*row, features[row].argmax(1)), grad_peak, accumulate=True), None
+
+
+class GateChannels(torch.autograd.Function):
+    """The features and a gate (C) -> their product, and its maximum and mean over channels, each (L, H, W)."""
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, gate: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        factor = gate.to(features.dtype)[:, None, None]
+        ctx.save_for_backward(features, factor)
+        gated = _buffer_like(features)
+        peaks, totals = [], []
+        for block, into in _blocks(features, gated):
+            peaks.append(_channel_maxima(torch.mul(block, factor, out=into)))
+            totals.append(into.sum(1))
+        return gated, torch.cat(peaks).to(gate.dtype), torch.cat(totals).to(gate.dtype).div_(len(gate))
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor, grad_peak: Tensor, grad_mean: Tensor) -> tuple[Tensor, Tensor]:
+        features, factor = ctx.saved_tensors
+        # Only the pixels that won a later maximum have a gradient, so only they need their channel found.
+        pixels = grad_peak.nonzero(as_tuple=True)
+        channels = _at_pixels(features, *pixels).mul_(factor.view(-1)).max(1).indices
+        grad.movedim(1, 3)[*pixels, channels] += grad_peak[pixels].to(grad.dtype)
+        rows, share = [], (grad_mean / len(factor)).to(grad.dtype).unsqueeze(1)
+        scratch = _buffer_like(next(_blocks(features))[0])
+        for block, grad_block, block_share in _blocks(features, grad, share):
+            rows.append(_row_means(torch.mul(grad_block.add_(block_share), block, out=scratch[: len(block)])))
+            grad_block.mul_(factor)
+        return grad, _by_channel(rows, grad_mean.dtype).sum(0) * features.shape[3]
+
+
+class GatePixels(torch.autograd.Function):
+    """Multiplies `GateChannels`' product by weights (L, H, W) in place. The backward pass remakes that product."""
+
+    @staticmethod
+    def forward(ctx: Any, gated: Tensor, weights: Tensor, features: Tensor, gate: Tensor) -> Tensor:
+        factor = weights.to(gated.dtype).unsqueeze(1)
+        ctx.save_for_backward(factor, features, gate.to(gated.dtype)[:, None, None])
+        ctx.mark_dirty(gated)
+        return gated.mul_(factor)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        factor, features, gate = ctx.saved_tensors
+        grad_gated, grad_weights = _buffer_like(features), torch.empty_like(factor)
+        for block, grad_block, weights, into, into_weights in _blocks(features, grad, factor, grad_gated, grad_weights):
+            torch.sum(torch.mul(grad_block, block, out=into).mul_(gate), 1, keepdim=True, out=into_weights)
+            torch.mul(grad_block, weights, out=into)
+        return grad_gated, grad_weights.squeeze(1), None, None
