@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from csam_monai.data import Case, find_cases
+from csam_monai.data.case import folded
 from csam_monai.data.check import Facts, check_cases
 from csam_monai.errors import fault, listing
 from csam_monai.task import Task
@@ -23,15 +24,13 @@ def external_scans(folder: str, task: Task, held_out: Checked, examine: Callable
         raise fault(folder, found="no slice labels", expected=expected, remedy="Correct --auxiliary_dir.")
     checked = list(zip(cases, check_cases(cases, task, examine), strict=True))
     images = {facts["fingerprint"] for _, facts in held_out}
-    barred = {name.casefold() for case, _ in held_out for name in (case.id, case.patient)}
+    barred = {folded(name) for case, _ in held_out for name in (case.id, case.patient)}
     barred |= {
-        case.patient.casefold()
-        for case, facts in checked
-        if facts["fingerprint"] in images or case.id.casefold() in barred
+        folded(case.patient) for case, facts in checked if facts["fingerprint"] in images or folded(case.id) in barred
     }
-    if dropped := [case.id for case in cases if case.patient.casefold() in barred]:
+    if dropped := [case.id for case in cases if folded(case.patient) in barred]:
         log.info("Not used as auxiliary slices, being in validation or test: %s", listing(dropped))
-    return [(case, facts) for case, facts in checked if case.patient.casefold() not in barred]
+    return [(case, facts) for case, facts in checked if folded(case.patient) not in barred]
 
 
 def slices_by_class(checked: Checked) -> Sequence[list[tuple[Case, int]]]:
