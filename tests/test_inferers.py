@@ -22,6 +22,16 @@ def test_no_window_cuts_the_organ_wherever_it_lies_and_however_large(box, guide)
     torch.testing.assert_close(probabilities.sum(1), torch.ones(1, 100, 75, 3))
 
 
+@pytest.mark.parametrize(("slices", "searched"), [(slice(2, 6), {4}), (slice(2, 3), {4, 8})])
+def test_the_search_looks_at_every_second_slice_unless_those_show_no_organ(slices, searched):
+    image, seen = torch.zeros(1, 1, 100, 75, 8), []
+    image[..., 80:92, 5:15, slices] = 1
+    inferer = FocusInferer(window=(32, 32), mirror=False)
+    probabilities = inferer(image, lambda window: seen.append(window.shape[4]) or bright_is_organ(window))
+    assert torch.equal(probabilities.argmax(1, keepdim=True).float(), image)
+    assert set(seen[:-1]) == searched and seen[-1] == 8
+
+
 def test_windows_grow_when_the_first_look_saw_only_a_part():
     image = torch.zeros(1, 2, 100, 75, 1)
     image[:, 0, 5:90, 30:40], image[:, 1, 8:12, 32:36] = 1, 1

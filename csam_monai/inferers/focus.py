@@ -18,6 +18,7 @@ from csam_monai.runtime import autocast
 
 Box = tuple[tuple[int, int], ...]  # (start, stop) along height and width
 MARGIN = 4  # pixels that must separate the organ from the edge of its windows
+FEWEST_SLICES_TO_HALVE = 6
 
 
 def _starts(span: tuple[int, int], size: int, window: int, overlap: float) -> list[int]:
@@ -85,7 +86,7 @@ class FocusInferer(Inferer):
 
         def predict(window: Tensor) -> Tensor:
             logits = network(window[None])[0]
-            if not logits.isfinite().all():
+            if not logits.sum().isfinite():
                 raise FloatingPointError("The network gave non-finite values; its weights are damaged.")
             return logits.permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format).softmax(0)
 
@@ -99,8 +100,7 @@ class FocusInferer(Inferer):
         elif self.guide_channel is not None:
             box = _bounds(image[self.guide_channel] > 0) or view
         else:
-            coarse = self.tile(image, view, lambda window: predict(window).permute(0, 2, 3, 1), overlap=0.2)
-            box = self._organ(coarse[1:]) or view
+            box = self._search(image, view, lambda window: predict(window).permute(0, 2, 3, 1)) or view
         while True:
             probabilities = self.tile(image, box, mirrored)
             foreground = probabilities[1:].sum(0)
@@ -110,6 +110,14 @@ class FocusInferer(Inferer):
                 probabilities[0] = (1 - foreground).clamp_(min=0)
                 return probabilities, box
             box = grown
+
+    def _search(self, image: Tensor, view: Box, predict: Callable[[Tensor], Tensor]) -> Box | None:
+        """One organ shows on every second slice too, at half the cost. Scattered regions may not."""
+        if self.single_organ and image.shape[3] >= FEWEST_SLICES_TO_HALVE:
+            structures = self.tile(image[..., 1::2], view, predict, overlap=0.2)[1:]
+            if (structures.flatten(1).amax(1) > 0.5).all():
+                return self._organ(structures)
+        return self._organ(self.tile(image, view, predict, overlap=0.2)[1:])
 
     def _organ(self, structures: Tensor) -> Box | None:
         return _bounds(_main_body(structures) if self.single_organ else structures.sum(0) > 0.5)
