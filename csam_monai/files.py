@@ -25,6 +25,12 @@ _FORMULA = re.compile(r"^(?='*[=+\-@\t\r])")  # what a spreadsheet would run
 TEXT_COLUMNS = ("id", "patient", "site", "fingerprint", "warnings", "error", "key_slices")
 
 
+def required_path(option: str, value: str | Path | None) -> Path:
+    if value is None or value == "":
+        raise CsamError(f"--{option} is missing. Add `--{option} PATH` to the command.")
+    return Path(value).expanduser().absolute()
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary path that becomes `path` once the block ends without an error."""

@@ -22,6 +22,7 @@ from monai.bundle import ConfigParser, ConfigWorkflow
 from csam_monai.errors import CsamError, explain, print_errors_plainly, raise_all, suggest
 from csam_monai.files import plain
 from csam_monai.runtime import PRECISIONS, join_process_group, pick_device
+from csam_monai.startup import spare_the_collector
 
 CONFIGS = ("train.json", "evaluate.json", "inference.json")
 # The ids that turn a scan into a result. Whatever they refer to belongs to the trained model.
@@ -167,6 +168,7 @@ def check_options() -> None:
     """Every config's first step: refuse unknown and ill-typed options, and join any other processes."""
     if getattr(getattr(sys.modules["__main__"], "__spec__", None), "name", "") == "monai.bundle.__main__":
         print_errors_plainly()
+        spare_the_collector()
     workflow = _workflow()
     config = workflow.parser.get()
     for key, value in config.items():
@@ -180,12 +182,6 @@ def check_options() -> None:
         if not isinstance(config["validate"]["dataset"]["data"], list):
             config["validate"]["dataset"]["data"] = []
     workflow.parser.parse(reset=True)
-
-
-def required_path(option: str, value: str | Path | None) -> Path:
-    if value is None or value == "":
-        raise CsamError(f"--{option} is missing. Add `--{option} PATH` to the command.")
-    return Path(value).expanduser().absolute()
 
 
 def unwrapped(action: Callable[[], Any]) -> Any:

@@ -14,12 +14,14 @@ from csam_monai.cli.export import export
 from csam_monai.cli.phantoms import phantoms
 from csam_monai.cli.serve import serve
 from csam_monai.errors import print_errors_plainly
+from csam_monai.startup import spare_the_collector
 
 VERBS = {verb.__name__: verb for verb in (bundles, check, phantoms, crossval, compare, experiment, export, serve)}
 
 
 def main() -> None:
     print_errors_plainly()
+    spare_the_collector()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("csam_monai").setLevel(logging.INFO)
     warnings.filterwarnings("ignore", "parsing config_file")

@@ -1,6 +1,8 @@
 from csam_monai.data.case import Case
-from csam_monai.data.datasets import CaseDataset
 from csam_monai.data.find import find_cases
 from csam_monai.data.split import Split, cases_to_score
+from csam_monai.startup import on_demand
 
+# It needs MONAI, which writing phantoms should not wait for.
+__getattr__ = on_demand(__name__, {"CaseDataset": "datasets"})
 __all__ = ["Case", "CaseDataset", "Split", "cases_to_score", "find_cases"]

@@ -1,17 +1,17 @@
-from csam_monai.evaluation.bundle import load_network
-from csam_monai.evaluation.classification import ClassificationAnalysis
-from csam_monai.evaluation.evaluator import Predictor, Scorer
-from csam_monai.evaluation.lesions import LesionAnalysis
-from csam_monai.evaluation.pipeline import Pipeline, zone_maker
-from csam_monai.evaluation.segmentation import SegmentationAnalysis
+"""What the configs name, imported on demand: comparing saved results needs neither torch nor MONAI."""
 
-__all__ = [
-    "ClassificationAnalysis",
-    "LesionAnalysis",
-    "Pipeline",
-    "Predictor",
-    "Scorer",
-    "SegmentationAnalysis",
-    "load_network",
-    "zone_maker",
-]
+from csam_monai.startup import on_demand
+
+__getattr__ = on_demand(
+    __name__,
+    {
+        "ClassificationAnalysis": "classification",
+        "LesionAnalysis": "lesions",
+        "Pipeline": "pipeline",
+        "Predictor": "evaluator",
+        "Scorer": "evaluator",
+        "SegmentationAnalysis": "segmentation",
+        "load_network": "loading",
+        "zone_maker": "pipeline",
+    },
+)

@@ -9,14 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from csam_monai.data import Case
-from csam_monai.evaluation.bundle import NoWeights
+from csam_monai.evaluation.loading import NoWeights
 from csam_monai.evaluation.pipeline import Pipeline
+from csam_monai.evaluation.results import Tables
 from csam_monai.io import Scan
-
-Tables = dict[str, pd.DataFrame]  # `cases`, and further tables by file name
 
 
 @dataclass

@@ -1,23 +1,15 @@
-"""A trained bundle on disk: finding it, and loading its weights."""
+"""A trained bundle on disk: finding it and its files."""
 
 from __future__ import annotations
 
-import copy
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from torch import nn
+from csam_monai.errors import CsamError, fault, suggest
+from csam_monai.files import read_record
 
-from csam_monai.errors import CsamError, fault, listing, suggest
-from csam_monai.files import read_json, read_record
-from csam_monai.inferers import Ensemble
-from csam_monai.io.weights import load_tensors, load_weights
-from csam_monai.options import needed_by
-
-log = logging.getLogger(__name__)
 WEIGHTS, PROVENANCE, THRESHOLDS = (Path("models", name) for name in ("model.pt", "provenance.json", "thresholds.json"))
 
 
@@ -43,7 +35,7 @@ def find_bundle(where: str | Path) -> Path:
     raise CsamError(f"'{where}' is no bundle, run or bundle name. {suggest(where, shipped_bundles())}")
 
 
-def _untrained(bundle: Path) -> CsamError:
+def untrained(bundle: Path) -> CsamError:
     return CsamError(
         f"{bundle} has no trained weights ({WEIGHTS}). Train them with\n"
         f"  python -m monai.bundle run training --config_file {bundle / 'configs' / 'train.json'} "
@@ -53,7 +45,7 @@ def _untrained(bundle: Path) -> CsamError:
 
 def weights_of(bundle: Path) -> Path:
     if not (bundle / WEIGHTS).is_file():
-        raise _untrained(bundle)
+        raise untrained(bundle)
     return bundle / WEIGHTS
 
 
@@ -74,39 +66,3 @@ def members(bundle_root: str | Path, ensemble: str | Sequence[str] | None = None
             )
         return [find_bundle(fold) for fold in folds]
     return [find_bundle(member) for member in ensemble]
-
-
-def _model_settings(bundle: Path) -> dict[str, Any]:
-    settings = needed_by(read_json(bundle / "configs" / "inference.json"), ("network_def", "preprocessing", "window"))
-    return {key: value for key, value in settings.items() if key != "trained_on"}
-
-
-class NoWeights(nn.Module):
-    """Stands in for the network of an untrained bundle, whose objects the zoo's checks must be able to build."""
-
-    def __init__(self, bundle: Path) -> None:
-        super().__init__()
-        self.bundle = bundle
-
-    def forward(self, *_: Any) -> NoReturn:
-        raise _untrained(self.bundle)
-
-
-def load_network(network_def: nn.Module, bundle_root: str, ensemble: str | Sequence[str] | None = None) -> nn.Module:
-    if ensemble is None and not Path(bundle_root, WEIGHTS).is_file():
-        return NoWeights(Path(bundle_root))
-    networks = []
-    for bundle in members(bundle_root, ensemble):
-        own, theirs = _model_settings(Path(bundle_root)), _model_settings(bundle)
-        if different := [key for key in {**own, **theirs} if own.get(key) != theirs.get(key)]:
-            remedy = "Use one member's inference.json, and members of one variant."
-            raise fault(
-                bundle, found=f"other {listing(different)}", expected=f"the settings of {bundle_root}", remedy=remedy
-            )
-        network = network_def if ensemble is None else copy.deepcopy(network_def)
-        weights, provenance = weights_of(bundle), provenance_of(bundle)
-        load_weights(network, load_tensors(weights), weights)
-        if provenance.get("epochs_done") != provenance.get("epochs"):
-            log.warning("%s is unfinished: epoch %s of %s.", bundle, provenance["epochs_done"], provenance["epochs"])
-        networks.append(network)
-    return (networks[0] if ensemble is None else Ensemble(networks)).eval()

@@ -12,9 +12,11 @@ import torch.nn.functional as F
 
 from csam_monai.data import Case
 from csam_monai.errors import fault
-from csam_monai.evaluation.analysis import Analysis, Result, Tables, packed
-from csam_monai.evaluation.bundle import THRESHOLDS, NoWeights
+from csam_monai.evaluation.analysis import Analysis, Result, packed
+from csam_monai.evaluation.bundle import THRESHOLDS
+from csam_monai.evaluation.loading import NoWeights
 from csam_monai.evaluation.pipeline import Pipeline
+from csam_monai.evaluation.results import Tables
 from csam_monai.files import read_record
 from csam_monai.metrics.roc import auc_with_interval, threshold_for
 from csam_monai.task import QUESTIONS

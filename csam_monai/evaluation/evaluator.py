@@ -13,18 +13,18 @@ import pandas as pd
 from monai.engines import Evaluator
 from tqdm import tqdm
 
-from csam_monai.data import Case, CaseDataset
+from csam_monai.data import Case
 from csam_monai.data.check import check_cases
+from csam_monai.data.datasets import CaseDataset
 from csam_monai.data.find import require_cases
 from csam_monai.errors import CsamError, explain
-from csam_monai.evaluation.analysis import Analysis, Result, Tables
+from csam_monai.evaluation.analysis import Analysis, Result
 from csam_monai.evaluation.bundle import members, provenance_of
-from csam_monai.evaluation.results import RESULT_NAMES, TABLES, Results
+from csam_monai.evaluation.results import RESULT_NAMES, TABLES, Results, Tables
 from csam_monai.evaluation.summary import headline, summarise
-from csam_monai.files import claim, refuse_to_overwrite
+from csam_monai.files import claim, refuse_to_overwrite, required_path
 from csam_monai.io.dicom_seg import require_highdicom, write_dicom_seg
 from csam_monai.io.nifti import to_nifti, write_nifti
-from csam_monai.options import required_path
 from csam_monai.runtime import gather, rank, world_size
 
 log = logging.getLogger(__name__)

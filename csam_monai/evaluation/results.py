@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from csam_monai.errors import fault
-from csam_monai.evaluation.analysis import Tables
 from csam_monai.files import read_record, read_table, write_file, write_record, write_table
 
+Tables = dict[str, pd.DataFrame]  # `cases`, and further tables by file name
 # Further tables, with the columns that they have even when there is no row.
 TABLES = {
     "lesions": ["id", "lesion", "score", "volume_ml", "i", "j", "k", "right_mm", "anterior_mm", "superior_mm"],

@@ -9,10 +9,11 @@ import torch
 
 from csam_monai.data import Case
 from csam_monai.errors import CsamError, choose
-from csam_monai.evaluation.analysis import Analysis, Result, Tables, packed
+from csam_monai.evaluation.analysis import Analysis, Result, packed
 from csam_monai.evaluation.heart import add_heart_function, join_frames
 from csam_monai.evaluation.pipeline import Pipeline
 from csam_monai.evaluation.preview import segmentation_preview
+from csam_monai.evaluation.results import Tables
 from csam_monai.geometry import Stack
 from csam_monai.inferers import FocusInferer
 from csam_monai.inferers.uncertainty import entropy, gate_spread, require_gates, slice_gates

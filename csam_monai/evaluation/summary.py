@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from csam_monai.evaluation.analysis import Tables
+from csam_monai.evaluation.results import Tables
 from csam_monai.metrics.cardiac import MEASURES
 from csam_monai.metrics.detection import average_precision, froc
 from csam_monai.metrics.roc import auc_with_interval, operating_point

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from monai.transforms import Compose
 
-from csam_monai.data import Case, CaseDataset, Split
+from csam_monai.data import Case, Split
 from csam_monai.data.cache import CaseCache, remove_cache
 from csam_monai.data.check import check_cases, describe
-from csam_monai.data.datasets import Samples
+from csam_monai.data.datasets import CaseDataset, Samples
 from csam_monai.data.find import identifier_faults, require_cases
 from csam_monai.errors import CsamError, listing, raise_all
 from csam_monai.evaluation.pipeline import loader_of

@@ -16,8 +16,8 @@ from torch import nn
 
 from csam_monai import __version__
 from csam_monai.errors import CsamError, listing
-from csam_monai.evaluation import Scorer
 from csam_monai.evaluation.bundle import PROVENANCE, THRESHOLDS, WEIGHTS, provenance_of
+from csam_monai.evaluation.evaluator import Scorer
 from csam_monai.evaluation.results import RESULT_NAMES
 from csam_monai.files import (
     FORMAT_VERSION,
@@ -28,13 +28,14 @@ from csam_monai.files import (
     read_json,
     read_record,
     refuse_to_overwrite,
+    required_path,
     write_file,
     write_json,
     write_record,
 )
 from csam_monai.io.read import digest
 from csam_monai.io.weights import load_tensors, save_tensors, save_weights
-from csam_monai.options import PER_USE, needed_by, required_path, settings
+from csam_monai.options import PER_USE, needed_by, settings
 from csam_monai.runtime import gather, rank, world_size
 from csam_monai.training.data import TrainingData
 from csam_monai.training.new_bundle import portable, write_configs

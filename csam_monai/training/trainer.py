@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader
 
 from csam_monai.data.datasets import Batches, seed_from
 from csam_monai.errors import CsamError
-from csam_monai.evaluation import Scorer
+from csam_monai.evaluation.evaluator import Scorer
 from csam_monai.io.weights import load_weights
 from csam_monai.runtime import autocast, gather, pick_device, rank, world_size
 from csam_monai.training.run import STATE, Run

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import nibabel as nib
 import numpy as np
@@ -91,3 +92,9 @@ def test_a_missing_path_is_asked_for(workflow, missing, trained, phantoms, tmp_p
     paths = {"dataset_dir": phantoms(HEART, 6, 1), "output_dir": tmp_path / "out", missing: None}
     with pytest.raises(CsamError, match=f"--{missing} is missing"):
         run_config([config(trained(HEART), workflow)], **paths)
+
+
+@pytest.mark.parametrize("module", ["reports.comparison", "data.phantoms", "deploy.serve", "deploy.copying"])
+def test_verbs_that_run_no_network_do_not_wait_for_monai(module):
+    result = shell([sys.executable, "-c", f"import sys, csam_monai.{module}; print('monai' in sys.modules)"])
+    assert result.stdout.strip() == "False", result.stderr

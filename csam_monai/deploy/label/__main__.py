@@ -2,13 +2,14 @@
 
 from importlib import import_module
 
-from monailabel.config import settings
-from monailabel.main import Main
+from csam_monai.startup import spare_the_collector
 
 if __name__ == "__main__":
+    spare_the_collector()  # before MONAI is imported
+    settings = import_module("monailabel.config").settings
     # With no origin listed, any page that the user has open may read the scans. Label's other parts crash on
     # this setting, so it lasts only while the web application is built.
     settings.MONAI_LABEL_CORS_ORIGINS = ["http://127.0.0.1"]
     import_module("monailabel.app")
     settings.MONAI_LABEL_CORS_ORIGINS = []
-    Main().run()
+    import_module("monailabel.main").Main().run()
