@@ -15,6 +15,7 @@ COPIED = (
     "LICENSE",
     "docs/data_license.txt",
     "configs/logging.conf",
+    "configs/long.json",
     "configs/multi_gpu_train.json",
     "configs/paper.json",
 )

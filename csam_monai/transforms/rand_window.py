@@ -11,6 +11,8 @@ from monai.transforms import RandomizableTransform
 
 from csam_monai.transforms.choose_labels import likeliest
 
+WARP_KNOTS = 5  # along each side of the window
+
 
 class RandWindowd(RandomizableTransform):
     """Cut a rotated and scaled in-plane window from `image` and `label`, through all slices, in one interpolation.
@@ -26,6 +28,7 @@ class RandWindowd(RandomizableTransform):
         scale: the zoom is log-uniform between 1 / `scale` and `scale`.
         stretch: the same for the ratio of the two axes.
         shift: the largest offset from the centre, as a share of the window.
+        warp: bend half of the windows smoothly, all slices alike. The deviation of each knot, as a share of the window.
         prob: of rotating, scaling and stretching at all.
         centre: `organ`, or `view` for the paper's centre crop.
         guide_channel: find the organ in this channel of the image instead of in the label.
@@ -40,6 +43,7 @@ class RandWindowd(RandomizableTransform):
         scale: float = 1,
         stretch: float = 1,
         shift: float = 0,
+        warp: float = 0,
         anywhere: float = 0,
         prob: float = 1,
         centre: str = "organ",
@@ -47,7 +51,7 @@ class RandWindowd(RandomizableTransform):
     ) -> None:
         super().__init__(prob)
         self.window, self.slices = np.array(window), slices
-        self.rotate, self.scale, self.stretch, self.shift = rotate, scale, stretch, shift
+        self.rotate, self.scale, self.stretch, self.shift, self.warp = rotate, scale, stretch, shift, warp
         self.anywhere, self.centre, self.guide_channel = anywhere, centre, guide_channel
 
     def _centre(self, organ: torch.Tensor) -> np.ndarray:
@@ -68,6 +72,12 @@ class RandWindowd(RandomizableTransform):
         rotation = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
         return rotation * self.scale**zoom * self.stretch ** np.array([ratio / 2, -ratio / 2])
 
+    def _bends(self, size: Sequence[int]) -> torch.Tensor:
+        """Displacements for `grid_sample`, over an image of this size."""
+        spread = (2 * self.warp * self.window / size)[::-1, None, None]
+        knots = torch.tensor(self.R.normal(0, spread, (1, 2, WARP_KNOTS, WARP_KNOTS)), dtype=torch.float32)
+        return F.interpolate(knots, self.window.tolist(), mode="bicubic", align_corners=True).permute(0, 2, 3, 1)
+
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         first = max(data["image"].shape[3] - self.slices, 0) // 2 if self.slices else 0
         image, label = (data[key][..., first:][..., : self.slices] for key in ("image", "label"))
@@ -77,6 +87,8 @@ class RandWindowd(RandomizableTransform):
         theta[:, 2] -= 1
         xy_first = torch.tensor(theta[::-1][:, [1, 0, 2]].copy(), dtype=torch.float32)
         points = F.affine_grid(xy_first[None], [1, 1, *self.window.tolist()], align_corners=False)
+        if self.warp and self.R.rand() < 0.5:
+            points += self._bends(image.shape[1:3])
 
         def cut(volume: torch.Tensor) -> torch.Tensor:
             planes = volume.permute(0, 3, 1, 2).flatten(0, 1)[None].float()

@@ -20,9 +20,22 @@ def test_without_augmentation_it_is_a_crop_around_the_organ(data):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_image_and_label_move_together(data, seed):
-    window = RandWindowd(window=(48, 48), rotate=180, scale=1.3, stretch=1.2, shift=0.1).set_random_state(seed)(data)
+    moves = {"rotate": 180, "scale": 1.3, "stretch": 1.2, "shift": 0.1, "warp": 0.02}
+    window = RandWindowd(window=(48, 48), **moves).set_random_state(seed)(data)
     assert (window["image"].round() == window["label"]).float().mean() > 0.995
     assert 0.5 < (window["label"] > 0).sum() / (data["label"] > 0).sum() < 2
+
+
+def test_half_of_the_windows_are_bent_by_the_share_asked_along_each_axis():
+    places = torch.stack(torch.meshgrid(torch.arange(120.0), torch.arange(300.0), indexing="ij"))[..., None]
+    data = {"image": places, "label": torch.zeros(1, 120, 300, 1, dtype=torch.uint8)}
+    straight = RandWindowd(window=(40, 80), centre="view")(data)["image"]
+    bend = RandWindowd(window=(40, 80), centre="view", warp=0.05).set_random_state(0)
+    moves = torch.stack([bend(data)["image"] - straight for _ in range(80)])
+    moves = moves[:, :, ::39, ::79].flatten(2)  # the corners are knots
+    bent = moves.abs().amax((1, 2)) > 0.01
+    assert 25 < bent.sum() < 55
+    torch.testing.assert_close(moves[bent].std((0, 2)), torch.tensor([2.0, 4.0]), rtol=0.2, atol=0)
 
 
 def test_contrast_leaves_adc_and_zones_alone():

@@ -75,6 +75,13 @@ def test_the_papers_overlay(name, phantoms, tmp_path):
     assert json.loads(config(tmp_path / name, "train").read_text())["optimizer"]["_target_"] == "torch.optim.Adam"
 
 
+@pytest.mark.parametrize("name", SEGMENTERS)
+def test_the_long_overlay_bends_windows_and_travels_with_the_run(name, phantoms, tmp_path):
+    bundle = train(name, phantoms(name, 3, 2), tmp_path, overlays=["long"])
+    (augmentation,) = build([config(bundle, "train")], ["augmentation"])
+    assert augmentation.transforms[0].warp > 0 and config(bundle, "long").is_file()
+
+
 def test_the_command_line_from_another_directory(trained, phantoms, tmp_path):
     scan = first_scan(phantoms(HEART, 6, 1))
     done = shell(
