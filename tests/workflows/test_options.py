@@ -94,7 +94,9 @@ def test_a_missing_path_is_asked_for(workflow, missing, trained, phantoms, tmp_p
         run_config([config(trained(HEART), workflow)], **paths)
 
 
-@pytest.mark.parametrize("module", ["reports.comparison", "data.phantoms", "deploy.serve", "deploy.copying"])
-def test_verbs_that_run_no_network_do_not_wait_for_monai(module):
+@pytest.mark.parametrize(
+    "module", ["reports.comparison", "data.phantoms", "deploy.serve", "deploy.copying", "networks"]
+)
+def test_what_needs_no_monai_does_not_wait_for_it(module):
     result = shell([sys.executable, "-c", f"import sys, csam_monai.{module}; print('monai' in sys.modules)"])
     assert result.stdout.strip() == "False", result.stderr

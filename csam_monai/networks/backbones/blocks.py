@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Sequence
 
-from monai.networks.layers import Conv, Pool
 from torch import Tensor, nn
 
 from csam_monai.errors import choose
 from csam_monai.networks.backbones.norm import NORMS
 
 
+def layer(kind: str, dims: int) -> Callable[..., nn.Module]:
+    """As MONAI's layer factories, which would cost whoever imports only our networks seconds."""
+    return getattr(nn, f"{kind}{dims}d")
+
+
 def conv(dims: int, in_channels: int, out_channels: int, kernel: int = 3, *, bias: bool = False) -> nn.Module:
     """Without bias by default, because a normalisation follows and would cancel it."""
-    return Conv[Conv.CONV, dims](in_channels, out_channels, kernel, padding=kernel // 2, bias=bias)
+    return layer("Conv", dims)(in_channels, out_channels, kernel, padding=kernel // 2, bias=bias)
 
 
 def double_conv(dims: int, in_channels: int, out_channels: int, norm: str) -> nn.Sequential:
@@ -37,7 +41,7 @@ class Encoder(nn.Module):
         super().__init__()
         self.levels = nn.ModuleList([block(in_channels, features[0])])
         for finer, coarser in zip(features, features[1:], strict=False):
-            self.levels.append(nn.Sequential(Pool[Pool.MAX, dims](2), block(finer, coarser)))
+            self.levels.append(nn.Sequential(layer("MaxPool", dims)(2), block(finer, coarser)))
 
     def forward(self, x: Tensor) -> list[Tensor]:
         outputs = []

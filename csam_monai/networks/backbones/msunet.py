@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 import torch
-from monai.networks.layers import Norm
 from torch import Tensor, nn
 
 from csam_monai.errors import choose
-from csam_monai.networks.backbones.blocks import Backbone, Encoder, conv
+from csam_monai.networks.backbones.blocks import Backbone, Encoder, conv, layer
 from csam_monai.networks.backbones.norm import NORMS
 from csam_monai.networks.backbones.unet import Decoder, UpStage, transposed
 
@@ -17,7 +16,7 @@ class MultiScaleBlock(nn.Module):
         super().__init__()
 
         def batch(channels: int) -> nn.Module:
-            return nn.Sequential(Norm[Norm.BATCH, dims](channels), nn.ReLU(inplace=True))
+            return nn.Sequential(layer("BatchNorm", dims)(channels), nn.ReLU(inplace=True))
 
         norm_act = choose("norm", norm, {"batch": batch, **NORMS})
         self.narrow, self.wide = (

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 import torch
-from monai.networks.layers import Conv
 from torch import Tensor, nn
 
 from csam_monai.errors import choose
-from csam_monai.networks.backbones.blocks import Backbone, Encoder, conv, double_conv, upsample
+from csam_monai.networks.backbones.blocks import Backbone, Encoder, conv, double_conv, layer, upsample
 
 
 def _bilinear(dims: int, coarser: int, finer: int) -> nn.Module:
@@ -15,7 +14,7 @@ def _bilinear(dims: int, coarser: int, finer: int) -> nn.Module:
 
 
 def transposed(dims: int, coarser: int, finer: int) -> nn.Module:
-    return Conv[Conv.CONVTRANS, dims](coarser, finer, 2, stride=2, bias=False)
+    return layer("ConvTranspose", dims)(coarser, finer, 2, stride=2, bias=False)
 
 
 class UpStage(nn.Module):
