@@ -13,7 +13,10 @@ LEAST_IOU = 0.1
 
 def components(mask: np.ndarray) -> tuple[np.ndarray, int]:
     """Regions that touch by a face, an edge or a corner."""
-    return ndimage.label(mask, np.ones((3, 3, 3)))
+    regions, count = np.zeros_like(mask, np.int32), 0
+    for box in ndimage.find_objects((mask != 0).view(np.uint8)):  # lesions fill little of a scan
+        regions[box], count = ndimage.label(mask[box], np.ones((3, 3, 3)))
+    return regions, count
 
 
 def match_lesions(candidates: np.ndarray, scores: np.ndarray, truth: np.ndarray) -> list[tuple[int, float, float]]:
