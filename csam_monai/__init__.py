@@ -2,5 +2,5 @@
 
 from csam_monai.startup import on_demand
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __getattr__ = on_demand(__name__, {"Model": "deploy.model", "predict": "deploy.model"})
