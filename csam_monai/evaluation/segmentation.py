@@ -27,6 +27,7 @@ from csam_monai.transforms.resample import resize
 
 DEFAULT_GATE_SAMPLES = 16
 DOUBTFUL = 0.5  # as much uncertainty as there is mask
+DOUBTFUL_HEART = 0.3  # ACDC's held-out cases reach 0.22
 
 
 class SegmentationAnalysis(Analysis):
@@ -49,6 +50,7 @@ class SegmentationAnalysis(Analysis):
     ) -> None:
         super().__init__(pipeline)
         self.measure, self.plot_gates, self.seed = uncertainty, plot_gates, seed
+        self.is_heart = set(self.task.labels) >= HEART
         least_samples = choose("--uncertainty", uncertainty, {"entropy": 0, "gates": DEFAULT_GATE_SAMPLES})
         self.gate_samples = gate_samples or least_samples
         if self.gate_samples == 1:
@@ -115,8 +117,8 @@ class SegmentationAnalysis(Analysis):
         absent = [name for name in self.task.labels if not result.row[f"volume_ml_{name}"]]
         result.row["uncertainty"] = 1.0 if absent else doubt / (doubt + size)
         warnings = [f"no {name.replace('_', ' ')} found" for name in absent]
-        if not absent and result.row["uncertainty"] > DOUBTFUL:
-            warnings.append("the model is unsure of most of this mask")
+        if not absent and result.row["uncertainty"] > (DOUBTFUL_HEART if self.is_heart else DOUBTFUL):
+            warnings.append("the model is unsure of much of this mask")
         return warnings + self._view_warnings(result)
 
     def _view_warnings(self, result: Result) -> list[str]:
@@ -146,7 +148,7 @@ class SegmentationAnalysis(Analysis):
         )
 
     def finish(self, tables: Tables) -> None:
-        if set(self.task.labels) >= HEART:
+        if self.is_heart:
             add_heart_function(tables["cases"])
 
     def settings(self) -> dict[str, Any]:
