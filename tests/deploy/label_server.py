@@ -27,9 +27,9 @@ class Client:
         assert response.ok, response.text + self.log.read_text()[-6000:]
         return response
 
-    def infer(self, model, image):
-        """The answer's JSON, and its mask if it has one."""
-        params = {"params": json.dumps({"result_extension": ".nii.gz", "device": "cpu"})}
+    def infer(self, model, image, ending=".nii.gz"):
+        """The answer's JSON, and its mask if it has one: an image, or for another format its bytes."""
+        params = {"params": json.dumps({"result_extension": ending, "device": "cpu"})}
         response = self.call("POST", f"/infer/{model}", params={"image": image}, data=params)
         if "multipart" not in response.headers["content-type"]:
             return response.json(), None
@@ -37,7 +37,7 @@ class Client:
             f"Content-Type: {response.headers['content-type']}\r\n\r\n".encode() + response.content
         )
         answer, mask = (part.get_payload(decode=True) for part in message.get_payload())
-        return json.loads(answer), nib.Nifti1Image.from_bytes(gzip.decompress(mask))
+        return json.loads(answer), nib.Nifti1Image.from_bytes(gzip.decompress(mask)) if ending == ".nii.gz" else mask
 
     def submit(self, image, label):
         files = {"label": ("label.nii.gz", label.read_bytes())}

@@ -59,6 +59,10 @@ def test_the_annotation_loop_in_the_projects_app(trained, phantoms, tmp_path, fr
         from_a_web_page = label.call("GET", "/info/", headers={"Origin": "https://example.org"})
         assert "access-control-allow-origin" not in from_a_web_page.headers
         assert_is_the_command_lines(label.infer(HEART, "awkward")[1], bundle, awkward)
+        for ending in (".nrrd", ".mha"):  # Slicer asks for the first
+            (tmp_path / f"mask{ending}").write_bytes(label.infer(HEART, "awkward", ending)[1])
+            mask = read_scan(tmp_path / f"mask{ending}")
+            assert_is_the_command_lines(nib.Nifti1Image(mask.array, mask.grid.affine), bundle, awkward)
         for name, scan in zip(names[:7], scans, strict=False):
             label.submit(name, scan.with_name(f"{name}_gt.nii.gz"))
         label.train(HEART, max_epochs=1, val_split=0.5)
