@@ -27,7 +27,7 @@ from csam_monai.transforms.resample import resize
 
 DEFAULT_GATE_SAMPLES = 16
 DOUBTFUL = 0.5  # as much uncertainty as there is mask
-DOUBTFUL_HEART = 0.3  # ACDC's held-out cases reach 0.22
+DOUBTFUL_HEART = 0.3  # ACDC's held-out cases stay below 0.25
 
 
 class SegmentationAnalysis(Analysis):
