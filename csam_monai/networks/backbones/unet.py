@@ -6,11 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from csam_monai.errors import choose
-from csam_monai.networks.backbones.blocks import Backbone, Encoder, conv, double_conv, layer, upsample
-
-
-def _bilinear(dims: int, coarser: int, finer: int) -> nn.Module:
-    return nn.Sequential(upsample(dims), conv(dims, coarser, finer, bias=True))
+from csam_monai.networks.backbones.blocks import Backbone, Encoder, double_conv, layer
+from csam_monai.networks.backbones.upconv import UpConv
 
 
 def transposed(dims: int, coarser: int, finer: int) -> nn.Module:
@@ -56,7 +53,7 @@ class UNet(Backbone):
         heads: int = 1,
     ) -> None:
         super().__init__()
-        up = choose("upsampling", upsampling, {"bilinear": _bilinear, "transposed": transposed})
+        up = choose("upsampling", upsampling, {"bilinear": UpConv, "transposed": transposed})
         self.head_channels = list(features[:-1][:heads])
         self.encoder = Encoder(dims, in_channels, features, lambda c_in, c_out: double_conv(dims, c_in, c_out, norm))
         stages = [
