@@ -93,3 +93,9 @@ def test_bfloat16_is_close_to_float32(offset):
     torch.testing.assert_close(output.float(), expected, atol=0.01, rtol=0.03)
     found, wanted = (torch.autograd.grad((y * direction).sum(), x)[0].float() for y in (output, expected))
     assert (found - wanted).norm() < 0.03 * wanted.norm()
+
+
+def test_a_graph_captured_at_the_nominal_slice_count_takes_others():
+    block, x = CSAM(4, 5).eval(), torch.randn(1, 7, 4, 6, 6)
+    graph = torch.jit.trace(block, torch.randn(1, 5, 4, 6, 6), check_trace=False)
+    torch.testing.assert_close(graph(x), block(x))

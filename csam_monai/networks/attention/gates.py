@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from csam_monai.networks.eager import is_capturing
+
 # A slice gate that starts with unit variance drowns the skip connections in noise.
 INITIAL_LOG_VARIANCE = -4.0
 
@@ -19,8 +21,9 @@ def _shared_mlp(width: int, hidden: int) -> nn.Sequential:
 
 def resize_along_slices(values: Tensor, count: int) -> Tensor:
     """Linear interpolation of the last axis of (N, L); the identity when L equals `count`."""
-    if values.shape[1] == count:
-        return values
+    if not torch.jit.is_scripting():
+        if not is_capturing() and values.shape[1] == count:  # a captured graph must take other counts too
+            return values
     return F.interpolate(values[None], size=[count], mode="linear", align_corners=False)[0]
 
 
