@@ -5,11 +5,11 @@ import tempfile
 import warnings
 from pathlib import Path
 
+from csam_monai.bundle.folders import find_bundle
+from csam_monai.bundle.runner import build, run_config
 from csam_monai.data import find_cases
-from csam_monai.data.phantoms import write_phantoms
 from csam_monai.errors import print_errors_plainly
-from csam_monai.evaluation.bundle import find_bundle
-from csam_monai.options import build, run_config
+from csam_monai.tasks.phantoms import write_phantoms
 
 NAME = "acdc_cardiac_segmentation"
 MOST_CASES = 20  # keeps the demo short

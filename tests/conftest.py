@@ -5,7 +5,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from csam_monai.data.phantoms import write_phantoms
+from csam_monai.tasks.phantoms import write_phantoms
 from tests.support import APPENDICITIS, CANCER, HEART, PLACENTA, ZONAL, train, unused_port
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)

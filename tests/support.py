@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from csam_monai.options import run_config
+from csam_monai.bundle.runner import run_config
 
 ROOT = Path(__file__).parent.parent
 HEART, ZONAL, CANCER, PLACENTA, APPENDICITIS = NAMES = (

@@ -6,6 +6,6 @@ def check(name: str, data: str, **options: Any) -> None:
 
     NAME is a bundle's name or folder, or a run. Further options are train.json's, such as --zonal_bundle.
     """
-    from csam_monai.evaluation.checking import check_dataset
+    from csam_monai.studies.checking import check_dataset
 
     print(check_dataset(name, str(data), **options))

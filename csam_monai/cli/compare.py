@@ -9,7 +9,7 @@ def compare(*runs: str, output_dir: str = "comparison", names: Any = None) -> No
     Args:
         names: a list with one name per run. The default is their folders' names.
     """
-    from csam_monai.evaluation.comparison import compare_runs
-    from csam_monai.reports.comparison import write_comparison
+    from csam_monai.studies.comparison import compare_runs
+    from csam_monai.studies.comparison_report import write_comparison
 
     print(write_comparison(compare_runs([str(run) for run in runs], names), str(output_dir)))

@@ -8,7 +8,7 @@ def crossval(name: str, dataset_dir: str, output_dir: str, overlay: Any = (), **
         overlay: a config overlay or a list of them, such as paper.json.
         options: train.json's, such as --epochs, --attention or --splits.
     """
-    from csam_monai.evaluation.crossval import cross_validate
     from csam_monai.reports import write_report
+    from csam_monai.studies.crossval import cross_validate
 
     print(f"Report: {write_report(cross_validate(name, str(dataset_dir), str(output_dir), overlay, options))}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
 from functools import cached_property
 from inspect import getsourcefile
 from pathlib import Path
@@ -16,6 +17,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from csam_monai.data.case import Case
+from csam_monai.data.facts import Facts
 from csam_monai.files import plain, write_file
 from csam_monai.io.read import digest
 
@@ -31,7 +33,13 @@ def content_of(case: Case) -> str:
     """Changes with the bytes of the case's files and with its labels, but not with where the files lie."""
     sources = {**case.inputs, **({"label": case.label} if case.label else {})}
     digests = {path: digest(path) for path in {source.path for source in sources.values()}}
-    return _hash([{n: [digests[s.path], s.index, s.study, s.values] for n, s in sources.items()}, case.facts])
+    return _hash(
+        [
+            {n: [digests[s.path], s.index, s.study, s.values] for n, s in sources.items()},
+            case.answers,
+            case.positive_slices,
+        ]
+    )
 
 
 class CaseCache:
@@ -51,24 +59,24 @@ class CaseCache:
         makers = [step.zone_maker.identity for step in steps if getattr(step, "zone_maker", None)]
         return _hash([self.settings, [digest(path) for path in code if path.is_file()], makers])
 
-    def prepare(self, case: Case) -> dict[str, Any]:
+    def prepare(self, case: Case) -> Facts:
         """Make sure that the case is cached, and return its facts."""
         content = content_of(case)
         path = self.entries[_key(case)] = self.folder / f"{_hash([content, self.recipe])}{SUFFIX}"
         try:
             with safe_open(path, "pt") as entry:
-                return dict(json.loads(entry.metadata()["facts"]))
+                return Facts(**json.loads(entry.metadata()["facts"]))
         except (OSError, SafetensorError):  # absent or cut short
             data = self.preprocessing(case.data())
-        facts = plain({**data["facts"], "content": content})
+        facts = replace(data["facts"], content=content)
         # Slices outermost, so that one can be read alone.
         tensors = {
             key: data[key].as_subclass(torch.Tensor).permute(3, 0, 1, 2).contiguous()
             for key in ("image", "label")
             if key in data
         }
-        write_file(path, save(tensors, {"facts": json.dumps(facts)}))
-        return dict(facts)
+        write_file(path, save(tensors, {"facts": json.dumps(plain(asdict(facts)))}))
+        return facts
 
     def load(self, case: Case, slices: slice = slice(None)) -> dict[str, Any]:
         with safe_open(self.entries[_key(case)], "pt") as entry:
@@ -85,4 +93,4 @@ def remove_cache(folder: Path) -> None:
 
 def _key(case: Case) -> tuple[str, ...]:
     """The scans and the auxiliary set may use one id for different files."""
-    return case.id, *map(str, case.inputs.values()), str(case.facts.get("positive_slices"))
+    return case.id, *map(str, case.inputs.values()), str(case.positive_slices)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,24 +20,31 @@ _PICAI_STUDY = re.compile(r"(\d{5})_\d{7}")
 
 @dataclass(frozen=True)
 class Case:
-    """`facts` may hold `phase` (ED or ES), `site`, `appendicitis`, `complicated`, `positive_slices` and `held_out`."""
+    """The scans of one examination, and what is known about them before they are read."""
 
     id: str
     patient: str
     inputs: Mapping[str, Source]
     label: Source | None = None
-    facts: Mapping[str, Any] = field(default_factory=dict)
+    answers: Mapping[str, int] = field(default_factory=dict)  # 1 or 0 for each of the task's questions that is known
+    positive_slices: Sequence[int] | None = None
+    phase: str | None = None  # of a single frame of a cine: ED or ES
+    visit: str = ""  # tells a patient's examinations apart; the frames of one examination share it
+    site: str | None = None
+    held_out: bool = False  # in the data set's own test part
+    body: Mapping[str, float] = field(default_factory=dict)  # height_cm, weight_kg, heart_rate_bpm
+    columns: Mapping[str, str] = field(default_factory=dict)  # the manifest's other cells, which results carry along
 
     @property
     def labelled(self) -> bool:
-        return self.label is not None or "appendicitis" in self.facts
+        return self.label is not None or bool(self.answers)
 
     def unlabelled_data(self) -> dict[str, Any]:
         return {"id": self.id, **self.inputs}
 
     def data(self) -> dict[str, Any]:
         label = {} if self.label is None else {"label": self.label}
-        return {**self.unlabelled_data(), **label, "positive_slices": self.facts.get("positive_slices")}
+        return {**self.unlabelled_data(), **label, "positive_slices": self.positive_slices}
 
 
 def folded(name: object) -> str:

@@ -12,12 +12,12 @@ import numpy as np
 from tqdm import tqdm
 
 from csam_monai.data.case import Case
+from csam_monai.data.facts import Facts
+from csam_monai.data.task import QUESTIONS, Task
 from csam_monai.errors import CsamError, explain, fault, listing, raise_all
 from csam_monai.io import BLANK, read_scan
 from csam_monai.runtime import rank
-from csam_monai.task import QUESTIONS, Task
 
-Facts = dict[str, Any]
 MOST_DISAGREEMENT = 0.2  # between two readings of one scan, as a share of the first's voxels
 ODD_SPACING_FACTOR = 4.5  # from the data set's median; more is a lost or wrong header, not a protocol
 
@@ -29,7 +29,7 @@ def _source(case: Case) -> str:
 def _twins(checked: Iterable[tuple[Case, Facts]]) -> list[list[Case]]:
     by_image = defaultdict(list)
     for case, facts in checked:
-        by_image[facts["fingerprint"]].append(case)
+        by_image[facts.fingerprint].append(case)
     return [cases for cases in by_image.values() if len(cases) > 1]
 
 
@@ -52,10 +52,10 @@ def _set_faults(task: Task, checked: list[tuple[Case, Facts]]) -> Iterator[CsamE
                 remedy=remedy,
             )
     if checked and not task.classifies:  # CT is resampled along all three axes
-        usual = np.median([facts["spacing"] for _, facts in checked], axis=0)
+        usual = np.median([facts.spacing for _, facts in checked], axis=0)
         for case, facts in checked:
-            if np.abs(np.log(facts["spacing"] / usual)).max() > np.log(ODD_SPACING_FACTOR):
-                found, expected = (" x ".join(f"{mm:.3g}" for mm in sizes) for sizes in (facts["spacing"], usual))
+            if np.abs(np.log(np.array(facts.spacing) / usual)).max() > np.log(ODD_SPACING_FACTOR):
+                found, expected = (" x ".join(f"{mm:.3g}" for mm in sizes) for sizes in (facts.spacing, usual))
                 yield fault(
                     _source(case),
                     found=f"a spacing of {found} mm",
@@ -91,23 +91,23 @@ def describe(cases: Sequence[Case], facts: Sequence[Facts], task: Task) -> str:
     def spread(values: Any) -> str:
         return " / ".join(f"{value:.4g}" for value in np.percentile(values, [0, 50, 100]))
 
-    spacings, shapes = np.array([f["spacing"] for f in facts]), np.array([f["shape"] for f in facts])
+    spacings, shapes = np.array([f.spacing for f in facts]), np.array([f.shape for f in facts])
     lines = [
         f"{len(cases)} cases of {len({case.patient for case in cases})} patients (lowest / median / highest)",
         f"pixel spacing, mm: {spread(spacings[:, :2])}",
         f"slice spacing, mm: {spread(spacings[:, 2])}",
         f"size in plane: {spread(shapes[:, :2])}",
         f"slices: {spread(shapes[:, 2])}",
-        "views: " + ", ".join(f"{count} {view}" for view, count in Counter(f["view"] for f in facts).items()),
+        "views: " + ", ".join(f"{count} {view}" for view, count in Counter(f.view for f in facts).items()),
     ]
     for name in task.labels:
-        volumes = [f["label_ml"][name] for f in facts if "label_ml" in f]
+        volumes = [f.label_ml[name] for f in facts if f.label_ml is not None]
         present = [volume for volume in volumes if volume]
         lines.append(
             f"label {name}: in {len(present)} of {len(volumes)} masks" + (f", ml: {spread(present)}" if present else "")
         )
     for question in QUESTIONS if task.classifies else ():
-        answers = Counter(case.facts.get(question) for case in cases)
+        answers = Counter(case.answers.get(question) for case in cases)
         lines.append(f"label {question}: {answers[1]} yes, {answers[0]} no, {answers[None]} missing")
     for twins in _twins(zip(cases, facts, strict=True)):
         names = listing(case.id for case in twins)

@@ -12,8 +12,8 @@ from monai.transforms import Randomizable
 
 from csam_monai.data.cache import CaseCache
 from csam_monai.data.case import Case, as_case
+from csam_monai.data.task import QUESTIONS
 from csam_monai.runtime import rank, world_size
-from csam_monai.task import QUESTIONS
 
 
 def seed_from(*numbers: int) -> int:
@@ -33,7 +33,7 @@ class CaseDataset(Dataset):
 
 def answers_of(case: Case) -> torch.Tensor:
     """Both questions, NaN where unknown."""
-    return torch.tensor([case.facts.get(question, float("nan")) for question in QUESTIONS], dtype=torch.float32)
+    return torch.tensor([case.answers.get(question, float("nan")) for question in QUESTIONS], dtype=torch.float32)
 
 
 class Samples(torch.utils.data.Dataset[dict[str, Any]]):

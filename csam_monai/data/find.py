@@ -13,11 +13,11 @@ import numpy as np
 
 from csam_monai.data.case import Case, folded
 from csam_monai.data.layouts import LAYOUTS
+from csam_monai.data.task import Task
 from csam_monai.errors import CsamError, fault, listing, raise_all
 from csam_monai.files import required_path
 from csam_monai.io import read_scan
 from csam_monai.io.read import may_be_4d
-from csam_monai.task import Task
 
 log = logging.getLogger(__name__)
 MAX_ID_BYTES = 200

@@ -22,7 +22,7 @@ Groups = dict[str, list[str]]  # fold_0, fold_1, ... and perhaps test -> patient
 def _shuffled_by_class(cases: Sequence[Case]) -> list[list[str]]:
     classes: dict[str, int] = defaultdict(int)
     for case in cases:
-        severity = case.facts.get("appendicitis", 0) + case.facts.get("complicated", 0)
+        severity = case.answers.get("appendicitis", 0) + case.answers.get("complicated", 0)
         classes[case.patient] = max(classes[case.patient], severity)
     patients = sorted(classes)
     np.random.RandomState(SPLIT_SEED).shuffle(patients)
@@ -31,11 +31,11 @@ def _shuffled_by_class(cases: Sequence[Case]) -> list[list[str]]:
 
 def make_groups(cases: Sequence[Case], holdout: Sequence[float] | None = None, test_site: str | None = None) -> Groups:
     """Five folds, or with `holdout` one validation and one test share. Classes are spread evenly."""
-    test = {case.patient for case in cases if case.facts.get("held_out")}
+    test = {case.patient for case in cases if case.held_out}
     if test_site is not None:
-        test = {case.patient for case in cases if case.facts.get("site") == folded(test_site)}
-        if not test or not all(case.facts.get("site") for case in cases):
-            sites = listing(sorted({case.facts.get("site", "(empty)") for case in cases}))
+        test = {case.patient for case in cases if case.site == folded(test_site)}
+        if not test or not all(case.site for case in cases):
+            sites = listing(sorted({case.site or "(empty)" for case in cases}))
             raise CsamError(
                 f"--test_site {test_site} needs a `site` for every case, and some at that site; found {sites}."
             )
@@ -90,7 +90,7 @@ class Split:
         self.groups = make_groups(cases, holdout, test_site) if splits is None else read_groups(Path(splits), cases)
         if splits is not None and test_site is not None:
             raise CsamError("--splits and --test_site both fix the test patients. Give one of them.")
-        held_out = {case.patient for case in cases if case.facts.get("held_out")}
+        held_out = {case.patient for case in cases if case.held_out}
         if unlisted := held_out.difference(*self.groups.values()):
             self.groups["test"] = sorted({*self.groups.get("test", ()), *unlisted})
         chosen = set() if fold == "all" or not cases else self._patients(fold, {case.patient for case in cases}, splits)

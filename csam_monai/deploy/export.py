@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from csam_monai.bundle.folders import PROVENANCE, THRESHOLDS, WEIGHTS, find_bundle, weights_of
+from csam_monai.bundle.runner import CONFIGS, PER_USE, build
+from csam_monai.bundle.writing import COPIED, copy_code
 from csam_monai.deploy.copying import new_folder
 from csam_monai.deploy.graphs import save_graph
 from csam_monai.errors import fault
-from csam_monai.evaluation.bundle import PROVENANCE, THRESHOLDS, WEIGHTS, find_bundle, weights_of
 from csam_monai.files import read_json, refuse_to_overwrite, write_file, write_json
-from csam_monai.options import CONFIGS, PER_USE, build
-from csam_monai.training.new_bundle import COPIED, copy_code
 
 log = logging.getLogger(__name__)
 ZOO_FILE_LIMIT = 25 * 2**20

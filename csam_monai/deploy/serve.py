@@ -9,9 +9,9 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from csam_monai.bundle.folders import WEIGHTS, find_bundle
 from csam_monai.deploy.copying import copy_bundle
 from csam_monai.errors import CsamError, fault
-from csam_monai.evaluation.bundle import WEIGHTS, find_bundle
 from csam_monai.files import read_record, write_file, write_record
 from csam_monai.io.read import digest
 

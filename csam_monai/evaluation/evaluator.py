@@ -13,16 +13,16 @@ import pandas as pd
 from monai.engines import Evaluator
 from tqdm import tqdm
 
+from csam_monai.bundle.folders import members, provenance_of
 from csam_monai.data import Case
 from csam_monai.data.check import check_cases
 from csam_monai.data.datasets import CaseDataset
 from csam_monai.data.find import require_cases
 from csam_monai.errors import CsamError, explain
-from csam_monai.evaluation.analysis import Analysis, Result
-from csam_monai.evaluation.bundle import members, provenance_of
-from csam_monai.evaluation.results import RESULT_NAMES, TABLES, Results, Tables
 from csam_monai.evaluation.summary import headline, summarise
 from csam_monai.files import claim, refuse_to_overwrite, required_path
+from csam_monai.inference.analysis import Analysis, Result
+from csam_monai.inference.results import RESULT_NAMES, TABLES, Results, Tables
 from csam_monai.io.dicom_seg import require_highdicom, write_dicom_seg
 from csam_monai.io.nifti import to_nifti, write_nifti
 from csam_monai.runtime import gather, rank, world_size
@@ -34,7 +34,7 @@ Report = Callable[[Path], Any]
 
 def first_columns(case: Case) -> dict[str, Any]:
     return {"id": case.id, "patient": case.patient} | {
-        key: case.facts[key] for key in ("phase", "site") if key in case.facts
+        key: getattr(case, key) for key in ("phase", "site") if getattr(case, key)
     }
 
 

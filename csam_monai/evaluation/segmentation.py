@@ -9,19 +9,19 @@ import torch
 
 from csam_monai.data import Case
 from csam_monai.errors import CsamError, choose
-from csam_monai.evaluation.analysis import Analysis, Result, packed
-from csam_monai.evaluation.heart import add_heart_function, join_frames
-from csam_monai.evaluation.pipeline import Pipeline
-from csam_monai.evaluation.preview import segmentation_preview
-from csam_monai.evaluation.results import Tables
 from csam_monai.geometry import Stack
+from csam_monai.inference.analysis import Analysis, Result, packed
+from csam_monai.inference.pipeline import Pipeline
+from csam_monai.inference.preview import segmentation_preview
+from csam_monai.inference.results import Tables
 from csam_monai.inferers import FocusInferer
 from csam_monai.inferers.uncertainty import entropy, gate_spread, require_gates, slice_gates
 from csam_monai.io import Scan
-from csam_monai.metrics.cardiac import HEART
 from csam_monai.metrics.overlap import dice, hd95, ravd
 from csam_monai.metrics.uncertainty import histogram
 from csam_monai.networks.attention.gates import LowRankGaussian, SliceGate
+from csam_monai.tasks.heart.analysis import add_heart_function, join_frames
+from csam_monai.tasks.heart.measures import HEART
 from csam_monai.transforms.choose_labels import likeliest
 from csam_monai.transforms.resample import resize
 
@@ -98,7 +98,7 @@ class SegmentationAnalysis(Analysis):
             data["pred"][0].numpy(),
             np.rint(255 * self.latest["measures"][self.measure]).astype(np.uint8),
         )
-        row = {key: data["facts"][key] for key in ("view", "fingerprint")}
+        row = {key: getattr(data["facts"], key) for key in ("view", "fingerprint")}
         row |= {f"volume_ml_{n}": np.count_nonzero(mask == v) * scan.grid.voxel_ml for n, v in self.task.labels.items()}
         result = Result(row, scan=scan, mask=mask, uncertainty=uncertainty)
         row["warnings"] = "; ".join(self._review(result, stack))

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from csam_monai.evaluation.results import Tables
-from csam_monai.metrics.cardiac import MEASURES
+from csam_monai.data.task import QUESTIONS
+from csam_monai.inference.results import Tables
 from csam_monai.metrics.detection import average_precision, froc
 from csam_monai.metrics.roc import auc_with_interval, operating_point
 from csam_monai.metrics.uncertainty import analyse
-from csam_monai.task import QUESTIONS
+from csam_monai.tasks.heart.measures import MEASURES
 
 
 def structures_in(cases: pd.DataFrame) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +20,14 @@ LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 @dataclass(frozen=True)
 class Source:
-    """A file or DICOM folder, with the volume (`index`), DICOM `study` or mask `values` (stored -> ours) to take."""
+    """A file or DICOM folder, and what to take from it."""
 
     path: Path
-    index: int | None = None
-    study: str | None = None
+    index: int | None = None  # the volume of a 4D file
+    study: str | None = None  # DICOM's StudyInstanceUID
+    series: str | None = None  # a DICOM series' number, description or UID; --series is for cases without one
+    names: Mapping[int, str] | None = None  # what the data set calls each value of a mask
+    parts: Mapping[str, Path] | None = None  # a mask stored as one file per structure: the name that each file bears
     values: Mapping[int, int] | None = None
 
     def __str__(self) -> str:
@@ -44,6 +47,8 @@ class Scan:
     header: Any = None  # NIfTI's, for the mask to keep
     dicom_files: Sequence[Path] = ()
     oriented: bool = True  # False where the file does not say where the patient's right is
+    series: str = ""  # the DICOM series that were read, in words
+    facts: Mapping[str, float] = field(default_factory=dict)  # from DICOM: height_cm, weight_kg, heart_rate_bpm
 
     def volume(self, index: int) -> Scan:
         count = self.array.shape[3] if self.array.ndim == 4 else 1

@@ -1,4 +1,5 @@
-from csam_monai.losses.appendicitis import AppendicitisLoss
 from csam_monai.losses.cross_entropy import CrossEntropyLoss
+from csam_monai.names import on_demand
 
-__all__ = ["AppendicitisLoss", "CrossEntropyLoss"]
+__getattr__ = on_demand(__name__, {})
+__all__ = ["CrossEntropyLoss"]

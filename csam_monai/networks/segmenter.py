@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from csam_monai.data.task import Task
 from csam_monai.errors import CsamError, choose
 from csam_monai.networks.backbones import BACKBONES
 from csam_monai.networks.slice_segmenter import SliceSegmenter
 from csam_monai.networks.volume_segmenter import VolumeSegmenter
 from csam_monai.networks.volumetric import RIVALS_3D
-from csam_monai.task import Task
 
 
 def build_segmenter(

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from csam_monai.metrics.cardiac import MEASURES
 from csam_monai.reports.pictures import COLOURS, colour_of, data_uri
+from csam_monai.tasks.heart.measures import MEASURES
 
 
 def _axes(count: int = 1, columns: int = 4, width: float = 3.3, height: float = 2.9) -> list[Any]:

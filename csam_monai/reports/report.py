@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from csam_monai.evaluation.results import Results
 from csam_monai.evaluation.summary import roc_inputs
-from csam_monai.metrics.cardiac import MEASURES
+from csam_monai.inference.results import Results
 from csam_monai.reports import figures, pictures
 from csam_monai.reports.page import render
+from csam_monai.tasks.heart.measures import MEASURES
 
 MOST_PICTURED = 60  # the table lists every case
 NOT_TABULATED = ("fingerprint", "seconds", "slice_axis", "called_appendicitis", "called_complicated", "error")

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from monai.transforms import Compose
 
+from csam_monai.bundle.runner import needed_by, settings
 from csam_monai.data import Case, Split
 from csam_monai.data.cache import CaseCache, remove_cache
 from csam_monai.data.check import check_cases, describe
 from csam_monai.data.datasets import CaseDataset, Samples
 from csam_monai.data.find import identifier_faults, require_cases
+from csam_monai.data.task import QUESTIONS, Task
 from csam_monai.errors import CsamError, listing, raise_all
-from csam_monai.evaluation.pipeline import loader_of
-from csam_monai.options import needed_by, settings
-from csam_monai.task import QUESTIONS, Task
-from csam_monai.training.auxiliary import Checked, external_scans, slices_by_class
+from csam_monai.inference.pipeline import loader_of
+from csam_monai.tasks.appendicitis.auxiliary import Checked, external_scans, slices_by_class
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +60,8 @@ class TrainingData:
 
     def _leave_out_twins(self) -> None:
         """A patient who is held out may be in the data set again, under another name."""
-        images = {facts["fingerprint"] for _, facts in self.unseen}
-        if twins := {case.patient for case, facts in self.seen if facts["fingerprint"] in images}:
+        images = {facts.fingerprint for _, facts in self.unseen}
+        if twins := {case.patient for case, facts in self.seen if facts.fingerprint in images}:
             log.warning("Not trained on, since the same images are held out: %s", listing(sorted(twins)))
             self.seen = [(case, facts) for case, facts in self.seen if case.patient not in twins]
             self.train.cases[:] = [case for case, _ in self.seen]
@@ -71,7 +71,7 @@ class TrainingData:
         if not train:
             raise CsamError("No case is left for training. Add patients, or train on all of them with --fold all.")
         raise_all(identifier_faults("the training data", [*train, *validation]))
-        if self.task.classifies and len({case.facts["appendicitis"] for case in train}) < 2:
+        if self.task.classifies and len({case.answers["appendicitis"] for case in train}) < 2:
             raise CsamError("The training cases are all of one class. Add scans with and without appendicitis.")
         if self.task.classifies and not validation:
             raise CsamError("The thresholds are fixed on validation cases, and there are none. Choose a --fold.")
@@ -88,14 +88,14 @@ class TrainingData:
         self.seen, self.unseen = checked[: len(self.train.cases)], checked[len(self.train.cases) :]
         self._leave_out_twins()
         self._refuse_unusable()
-        if not self.task.classifies and not any(any(f["label_ml"].values()) for _, f in self.seen):
+        if not self.task.classifies and not any(any(f.label_ml.values()) for _, f in self.seen):
             raise CsamError("Every training mask is empty, so there is nothing to learn. Check the labels.")
         slices: Any = ()
         if self.auxiliary_slices:
             if self.auxiliary_dir:
-                own = {f["fingerprint"] for _, f in self.seen if "slice_labels" in f}
+                own = {f.fingerprint for _, f in self.seen if f.slice_labels is not None}
                 external = external_scans(self.auxiliary_dir, self.task, self.unseen, self.cache.prepare)
-                self.seen += [(case, f) for case, f in external if f["fingerprint"] not in own]
+                self.seen += [(case, f) for case, f in external if f.fingerprint not in own]
             slices = slices_by_class(self.seen)
         self.samples = Samples(self.train, self.cache, slices, self.auxiliary_slices)
 
@@ -106,20 +106,20 @@ class TrainingData:
     def contents(self) -> dict[str, dict[str, str]]:
         """What resuming compares."""
         return {
-            part: {case.id: f["content"] for case, f in pairs}
+            part: {case.id: f.content for case, f in pairs}
             for part, pairs in (("training", self.seen), ("held-out", self.unseen))
         }
 
     def trained_on(self, before: dict[str, Any] | None) -> dict[str, Any]:
         """The `Task.trained_on` of the new weights. Fine-tuning widens what the old ones had."""
         facts, before = [f for _, f in self.seen], before or {}
-        spacings = np.array([f["spacing"] for f in facts]).round(3)
-        record: dict[str, Any] = {"views": sorted({f["view"] for f in facts} | set(before.get("views", ())))}
+        spacings = np.array([f.spacing for f in facts]).round(3)
+        record: dict[str, Any] = {"views": sorted({f.view for f in facts} | set(before.get("views", ())))}
         for key, values in (("pixel_mm", spacings[:, :2].ravel()), ("slice_mm", spacings[:, 2])):
             both = [*values.tolist(), *before.get(key, ())]
             record[key] = [min(both), max(both)]
         if self.task.classifies:
-            types = {case.facts.get("complicated") for case in self.train.cases if case.facts["appendicitis"]}
+            types = {case.answers.get("complicated") for case in self.train.cases if case.answers["appendicitis"]}
             record["questions"] = list(QUESTIONS[: 2 if types >= {0, 1} else 1])
         return record
 

@@ -15,10 +15,11 @@ from typing import Any
 from torch import nn
 
 from csam_monai import __version__
+from csam_monai.bundle.folders import PROVENANCE, THRESHOLDS, WEIGHTS, provenance_of
+from csam_monai.bundle.runner import PER_USE, needed_by, settings
+from csam_monai.bundle.writing import portable, write_configs
 from csam_monai.errors import CsamError, listing
-from csam_monai.evaluation.bundle import PROVENANCE, THRESHOLDS, WEIGHTS, provenance_of
 from csam_monai.evaluation.evaluator import Scorer
-from csam_monai.evaluation.results import RESULT_NAMES
 from csam_monai.files import (
     FORMAT_VERSION,
     PARTIAL,
@@ -33,12 +34,11 @@ from csam_monai.files import (
     write_json,
     write_record,
 )
+from csam_monai.inference.results import RESULT_NAMES
 from csam_monai.io.read import digest
 from csam_monai.io.weights import load_tensors, save_tensors, save_weights
-from csam_monai.options import PER_USE, needed_by, settings
 from csam_monai.runtime import gather, rank, world_size
 from csam_monai.training.data import TrainingData
-from csam_monai.training.new_bundle import portable, write_configs
 from csam_monai.training.start import finetune_weights, load_fitting
 
 log = logging.getLogger(__name__)
@@ -176,7 +176,7 @@ class Run:
             "trained_on": self.data.task.trained_on,
             # Hashes of voxels, by which an evaluation recognises the scans that these weights have seen.
             "fingerprints": sorted(
-                {facts["fingerprint"] for _, facts in self.data.seen} | set(parent.get("fingerprints", ()))
+                {facts.fingerprint for _, facts in self.data.seen} | set(parent.get("fingerprints", ()))
             ),
         }
         if rank() == 0 and not self.finished:

@@ -8,8 +8,8 @@ from typing import Any
 
 from torch import nn
 
+from csam_monai.bundle.folders import find_bundle, weights_of
 from csam_monai.errors import fault, listing
-from csam_monai.evaluation.bundle import find_bundle, weights_of
 from csam_monai.io.weights import load_tensors, load_weights, misfits
 
 log = logging.getLogger(__name__)

@@ -1,20 +1,18 @@
-from csam_monai.transforms.abdomen_region import AbdomenRegiond
+from csam_monai.names import on_demand
 from csam_monai.transforms.choose_labels import ChooseLabelsd
 from csam_monai.transforms.load_scans import LoadScansd
 from csam_monai.transforms.normalise import Normalised
-from csam_monai.transforms.probabilities import Probabilitiesd
 from csam_monai.transforms.rand_contrast import RandContrastd
 from csam_monai.transforms.rand_placement import RandPlacementd
 from csam_monai.transforms.rand_window import RandWindowd
 from csam_monai.transforms.resample import Resampled
 from csam_monai.transforms.restore_grid import RestoreGridd
 
+__getattr__ = on_demand(__name__, {})
 __all__ = [
-    "AbdomenRegiond",
     "ChooseLabelsd",
     "LoadScansd",
     "Normalised",
-    "Probabilitiesd",
     "RandContrastd",
     "RandPlacementd",
     "RandWindowd",

@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from monai.transforms import Transform
 
+from csam_monai.data.facts import Facts
+from csam_monai.data.task import ZONES, Task
 from csam_monai.errors import CsamError, fault, raise_all
 from csam_monai.geometry import Stack, resample
 from csam_monai.io import BLANK, Scan, Source, read_scan
-from csam_monai.task import ZONES, Task
 from csam_monai.transforms.plausible import check_intensities, check_overlap, check_spacing, mask_labels
 
 
@@ -113,18 +114,13 @@ class LoadScansd(Transform):
         image = np.empty((self.task.in_channels, *stack.grid.shape[::-1]), np.float32).transpose(0, 3, 2, 1)
         for channel, name in zip(image, self.task.inputs, strict=True):
             channel[:] = stack.from_stored(arrays[name])
-        facts = {
-            "fingerprint": fingerprint(image[0]),
-            "shape": stack.grid.shape,
-            "spacing": stack.grid.spacing.tolist(),
-            "view": scan.grid.plane,
-        }
+        facts = Facts(fingerprint(image[0]), list(stack.grid.shape), stack.grid.spacing.tolist(), scan.grid.plane)
         result = {"image": torch.from_numpy(image), "scan": scan, "stack": stack, "facts": facts}
         # MONAI Label's writer reads the grid from here.
         result["image_meta_dict"] = {"spatial_shape": scan.grid.shape, "original_affine": scan.grid.affine}
         if "label" in arrays:
             label = stack.from_stored(arrays["label"]).copy(order="F")
-            facts["label_ml"] = {
+            facts.label_ml = {
                 name: np.count_nonzero(label == value) * scan.grid.voxel_ml for name, value in self.task.labels.items()
             }
             result["label"] = torch.from_numpy(label)[None]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from monai.transforms import Transform
 
-from csam_monai.task import Task
+from csam_monai.data.task import Task
 
 # kind: the value that becomes 0, the span that becomes 1, and the range kept
 FIXED_SCALES = {"adc": (1000.0, 500.0, (0.0, 3500.0)), "zones": (0.0, 2.0, (0.0, 2.0))}

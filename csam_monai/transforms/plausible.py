@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from csam_monai.data.task import Task
 from csam_monai.errors import fault, listing
 from csam_monai.geometry import Grid
 from csam_monai.io import Scan
-from csam_monai.task import Task
 
 LEAST_OVERLAP = 0.5  # of the smaller grid
 LEAST_MASK_INSIDE = 0.9

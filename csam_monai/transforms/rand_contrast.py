@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from monai.transforms import RandAdjustContrast, RandGaussianNoise, RandomizableTransform
 
-from csam_monai.task import Task
+from csam_monai.data.task import Task
 from csam_monai.transforms.normalise import FIXED_SCALES
 
 

@@ -11,14 +11,14 @@ import fire
 import numpy as np
 import pandas as pd
 
-from csam_monai.data.phantoms import write_phantoms
-from csam_monai.data.phantoms.abdomen import AIR, answers, insert_finding
-from csam_monai.data.phantoms.canvas import Canvas, centred_grid, write_manifest
-from csam_monai.evaluation.crossval import training_files
+from csam_monai.bundle.runner import run_config
+from csam_monai.data.canvas import Canvas, centred_grid, write_manifest
 from csam_monai.geometry import Grid, Stack, resample
 from csam_monai.io import read_scan
-from csam_monai.options import run_config
-from csam_monai.transforms.landmarks import find_landmarks
+from csam_monai.studies.crossval import training_files
+from csam_monai.tasks.appendicitis.landmarks import find_landmarks
+from csam_monai.tasks.appendicitis.phantoms import AIR, answers, insert_finding
+from csam_monai.tasks.phantoms import write_phantoms
 
 NAME = "appendicitis_classification"
 

@@ -11,11 +11,11 @@ from typing import Any
 import fire
 
 from csam_monai import Model
+from csam_monai.bundle.folders import find_bundle
 from csam_monai.data import Case, find_cases
-from csam_monai.data.phantoms import write_phantoms
-from csam_monai.evaluation.bundle import find_bundle
 from csam_monai.io.nifti import to_nifti, write_nifti
 from csam_monai.io.read import read_scan, stem
+from csam_monai.tasks.phantoms import write_phantoms
 from scripts.benchmarks.inputs import enlarge, write_cine
 from scripts.benchmarks.timing import describe_machine, measured, side_by_side, workflow
 from tests.deploy.label_server import serving

@@ -12,8 +12,8 @@ from typing import Any
 import fire
 import torch
 
-from csam_monai.data.phantoms import write_phantoms
-from csam_monai.evaluation.bundle import WEIGHTS, find_bundle
+from csam_monai.bundle.folders import WEIGHTS, find_bundle
+from csam_monai.tasks.phantoms import write_phantoms
 
 SMALL = {"features": [8, 16, 32], "spacing": [3, 3], "window": [48, 48]}
 

@@ -13,7 +13,7 @@ import fire
 import nibabel as nib
 import numpy as np
 
-from csam_monai.evaluation.bundle import find_bundle
+from csam_monai.bundle.folders import find_bundle
 from csam_monai.io import read_scan
 from scripts.benchmarks.timing import describe_machine, measured, workflow
 

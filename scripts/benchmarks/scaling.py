@@ -10,8 +10,8 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
-from csam_monai.data.phantoms import write_phantoms
-from csam_monai.evaluation.bundle import find_bundle
+from csam_monai.bundle.folders import find_bundle
+from csam_monai.tasks.phantoms import write_phantoms
 from scripts.benchmarks.timing import describe_machine, measured, workflow
 
 NAME = "acdc_cardiac_segmentation"

@@ -6,10 +6,10 @@ from monai.transforms import Compose
 
 from csam_monai.data import Case
 from csam_monai.data.cache import CaseCache, remove_cache
+from csam_monai.data.task import Task
 from csam_monai.errors import CsamError
-from csam_monai.evaluation.checking import check_dataset
 from csam_monai.io import Source
-from csam_monai.task import Task
+from csam_monai.studies.checking import check_dataset
 from csam_monai.transforms import LoadScansd, Resampled
 from tests.support import ZONAL, noise, save
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from csam_monai.bundle.runner import build
 from csam_monai.data import Split, find_cases
+from csam_monai.data.task import Task
 from csam_monai.errors import CsamError
-from csam_monai.options import build
-from csam_monai.task import Task
 from csam_monai.transforms import LoadScansd
 from tests.support import APPENDICITIS, CANCER, HEART, PLACENTA, ZONAL, config, noise, save
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csam_monai.data import Case, Split, find_cases
+from csam_monai.data.task import Task
 from csam_monai.errors import CsamError
-from csam_monai.task import Task
 
 
 def cases_of(scans_per_patient, **facts):

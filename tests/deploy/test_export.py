@@ -12,9 +12,9 @@ import pytest
 import torch
 
 from csam_monai import Model
+from csam_monai.bundle.runner import build
 from csam_monai.deploy.export import export_bundle
 from csam_monai.errors import CsamError
-from csam_monai.options import build
 from tests.support import APPENDICITIS, HEART, NAMES, ROOT, config, first_scan, shell, voxels
 
 # Runs a script with the checkout's editable install out of reach.

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 import torch
 
-from csam_monai.data.phantoms.abdomen import draw_abdomen
-from csam_monai.data.phantoms.canvas import Canvas, centred_grid
+from csam_monai.data.canvas import Canvas, centred_grid
+from csam_monai.data.task import Task
 from csam_monai.errors import CsamError
 from csam_monai.geometry import Grid
 from csam_monai.io import Scan
-from csam_monai.task import Task
+from csam_monai.tasks.appendicitis.phantoms import draw_abdomen
 from csam_monai.transforms import AbdomenRegiond, LoadScansd
 from tests.test_geometry import ORDERS
 

@@ -2,8 +2,8 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from csam_monai.data.task import Task
 from csam_monai.errors import CsamError
-from csam_monai.task import Task
 from csam_monai.transforms import LoadScansd, Normalised
 from tests.support import noise, save
 

@@ -13,7 +13,7 @@ from csam_monai.cli.compare import compare
 from csam_monai.cli.crossval import crossval
 from csam_monai.cli.experiment import experiment
 from csam_monai.errors import CsamError
-from csam_monai.evaluation.experiment import shipped_experiments
+from csam_monai.studies.experiment import shipped_experiments
 from tests.support import APPENDICITIS, HEART, TOY, ZONAL, dice, evaluate, first_scan, summary, table, train
 
 TINY_RIVALS = {

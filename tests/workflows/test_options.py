@@ -8,9 +8,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from csam_monai.bundle.runner import build, run_config
 from csam_monai.errors import CsamError
-from csam_monai.evaluation.checking import check_dataset
-from csam_monai.options import build, run_config
+from csam_monai.studies.checking import check_dataset
 from tests.support import HEART, ZONAL, config, noise, runner, save, shell, table, train
 
 
@@ -95,7 +95,7 @@ def test_a_missing_path_is_asked_for(workflow, missing, trained, phantoms, tmp_p
 
 
 @pytest.mark.parametrize(
-    "module", ["reports.comparison", "data.phantoms", "deploy.serve", "deploy.copying", "networks"]
+    "module", ["studies.comparison_report", "tasks.phantoms", "deploy.serve", "deploy.copying", "networks"]
 )
 def test_what_needs_no_monai_does_not_wait_for_it(module):
     result = shell([sys.executable, "-c", f"import sys, csam_monai.{module}; print('monai' in sys.modules)"])

@@ -10,9 +10,9 @@ import nibabel as nib
 import pytest
 import torch
 
+from csam_monai.bundle.runner import run_config
 from csam_monai.errors import CsamError
 from csam_monai.files import claim
-from csam_monai.options import run_config
 from csam_monai.training import Trainer
 from scripts.benchmarks.kills import kill_and_resume
 from tests.support import (
@@ -193,7 +193,7 @@ def test_a_stored_run_of_format_1_opens_and_resumes(tmp_path):
 
 RANK_SCRIPT = """
 import json, os, sys, torch
-from csam_monai.options import run_config
+from csam_monai.bundle.runner import run_config
 from csam_monai.training import Trainer
 end_epoch = Trainer._end_epoch
 def recording(self):

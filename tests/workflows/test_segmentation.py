@@ -10,8 +10,8 @@ import SimpleITK as sitk
 import torch
 
 from csam_monai import Model
+from csam_monai.bundle.runner import MODEL_IDS, build, needed_by, run_config
 from csam_monai.errors import CsamError
-from csam_monai.options import MODEL_IDS, build, needed_by, run_config
 from tests.support import (
     CANCER,
     HEART,

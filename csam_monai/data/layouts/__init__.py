@@ -3,7 +3,7 @@ from pathlib import Path
 
 from csam_monai.data.case import Case
 from csam_monai.data.layouts import acdc, aocr, dataset_json, loose, manifest, picai, prostate158
-from csam_monai.task import Task
+from csam_monai.data.task import Task
 
 # Tried in order. A reader returns None for a layout that is not its own.
 LAYOUTS: dict[str, Callable[[Path, Task], list[Case] | None]] = {

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from csam_monai.data.case import Case
 from csam_monai.data.layouts.walk import files_under, scans_by_stem
+from csam_monai.data.task import Task
 from csam_monai.errors import fault
 from csam_monai.io import Source
-from csam_monai.task import Task
 
 
 def _patient_cases(info: Path, task: Task, held_out: bool) -> list[Case]:
@@ -26,7 +26,7 @@ def _patient_cases(info: Path, task: Task, held_out: bool) -> list[Case]:
         image, label = (Source(files.get(key, info.with_name(f"{key}.nii.gz"))) for key in (name, f"{name}_gt"))
         labelled = any(key.endswith("_gt") for key in files)
         facts = {"phase": phase, "held_out": held_out}
-        cases.append(Case(name, patient, {task.first_input: image}, label if labelled else None, facts))
+        cases.append(Case(name, patient, {task.first_input: image}, label if labelled else None, **facts))
     return cases
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from csam_monai.data.case import Case
 from csam_monai.data.layouts.walk import scans_by_stem
 from csam_monai.data.tables import read_rows
+from csam_monai.data.task import Task
 from csam_monai.io import Source
-from csam_monai.task import Task
 
 
 def read(root: Path, task: Task) -> list[Case] | None:
@@ -31,8 +31,8 @@ def read(root: Path, task: Task) -> list[Case] | None:
                 raise row.fault(f"the label {row['label']} for {row['id']}", f"the same as in {split.name}")
     cases = []
     for name, path in images.items():
-        facts: dict[str, Any] = {} if answers.get(name) is None else {"appendicitis": answers[name]}
+        facts: dict[str, Any] = {} if answers.get(name) is None else {"answers": {"appendicitis": answers[name]}}
         if name in slices:
             facts["positive_slices"] = sorted(index for index, positive in slices[name].items() if positive)
-        cases.append(Case(name, name, {task.first_input: Source(path)}, facts=facts))
+        cases.append(Case(name, name, {task.first_input: Source(path)}, **facts))
     return cases

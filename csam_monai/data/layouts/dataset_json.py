@@ -8,10 +8,10 @@ from pathlib import Path
 from csam_monai.data.case import Case, patient_of
 from csam_monai.data.layouts.names import channels, label_values
 from csam_monai.data.layouts.walk import scans_by_stem
+from csam_monai.data.task import Task
 from csam_monai.errors import fault
 from csam_monai.files import read_json
 from csam_monai.io import Source
-from csam_monai.task import Task
 
 
 def read(root: Path, task: Task) -> list[Case] | None:
@@ -40,5 +40,5 @@ def read(root: Path, task: Task) -> list[Case] | None:
                 index = None if file_per_channel or len(names) == 1 else channel
                 inputs[name] = Source(images.get(key, root / f"images{part}" / key), index)
             label = Source(masks.get(identifier, root / f"labels{part}" / identifier), values=values) if masks else None
-            cases.append(Case(identifier, patient_of(identifier), inputs, label, {"held_out": part == "Ts"}))
+            cases.append(Case(identifier, patient_of(identifier), inputs, label, held_out=part == "Ts"))
     return cases

@@ -12,10 +12,10 @@ from pathlib import Path
 from csam_monai.data.case import Case, patient_of
 from csam_monai.data.layouts.names import sequence_named
 from csam_monai.data.layouts.walk import files_under
+from csam_monai.data.task import Task
 from csam_monai.errors import fault, listing
 from csam_monai.io import Source
 from csam_monai.io.read import ending, stem
-from csam_monai.task import Task
 
 log = logging.getLogger(__name__)
 MASK_WORD = re.compile(r"gt|seg|segmentations?|labels?(tr)?|masks?|lesion", re.IGNORECASE)

@@ -9,9 +9,9 @@ from typing import Any
 
 from csam_monai.data.case import Case, folded, patient_of
 from csam_monai.data.tables import Row, read_rows
+from csam_monai.data.task import QUESTIONS, Task
 from csam_monai.errors import CsamError, fault, raise_all
 from csam_monai.io import Source
-from csam_monai.task import QUESTIONS, Task
 
 ALIASES = {
     **dict.fromkeys(("case", "case_id"), "id"),
@@ -35,7 +35,9 @@ def _facts(row: Row) -> dict[str, Any]:
     if slices or ("positive_slices" in row.cells and facts["appendicitis"] == 0):
         facts["positive_slices"] = [int(index) for index in slices.split()]
     facts |= {"phase": row.optional("phase").upper() or None, "site": folded(row["site"]) or None}
-    return {name: value for name, value in facts.items() if value is not None}
+    known = {name: value for name, value in facts.items() if value is not None}
+    answers = {question: known.pop(question) for question in QUESTIONS if question in known}
+    return known | {"answers": answers}
 
 
 def _case(row: Row, task: Task) -> Case:
@@ -45,7 +47,7 @@ def _case(row: Row, task: Task) -> Case:
     inputs = {name: Source(path) for name in task.inputs if (path := row.path(name))}
     label = None if task.classifies else row.path("label")
     return Case(
-        row["id"], row["patient"] or patient_of(row["id"]), inputs, Source(label) if label else None, _facts(row)
+        row["id"], row["patient"] or patient_of(row["id"]), inputs, Source(label) if label else None, **_facts(row)
     )
 
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from csam_monai.data.task import Task
 from csam_monai.errors import fault
-from csam_monai.task import Task
 
 STRUCTURES = {
     "right_ventricle": r"rv|rvc|rightventric\w*",

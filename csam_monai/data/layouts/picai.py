@@ -11,9 +11,9 @@ from csam_monai.data.case import Case
 from csam_monai.data.layouts.names import sequence_named
 from csam_monai.data.layouts.walk import files_under
 from csam_monai.data.tables import read_rows
+from csam_monai.data.task import Task
 from csam_monai.io import BLANK, Source, read_scan
 from csam_monai.io.read import ending, stem
-from csam_monai.task import Task
 
 log = logging.getLogger(__name__)
 

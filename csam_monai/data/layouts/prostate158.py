@@ -8,8 +8,8 @@ from pathlib import Path
 from csam_monai.data.case import Case
 from csam_monai.data.layouts.names import label_values
 from csam_monai.data.tables import Row, read_rows
+from csam_monai.data.task import ZONES, Task
 from csam_monai.io import BLANK, Source
-from csam_monai.task import ZONES, Task
 
 COLUMNS = {"t2": "t2", "adc": "adc", "hbv": "dwi", "zones": "t2_anatomy_reader1"}
 THEIR_ZONES = {"transition_zone": 1, "peripheral_zone": 2}  # the reverse of the Decathlon's
@@ -31,7 +31,7 @@ def _case(row: Row, task: Task, held_out: bool) -> Case:
     else:
         label = _source(row, COLUMNS["zones"], label_values(row.file, THEIR_ZONES, task))
     identifier = row["id"] or (row.path("t2") or row.file).parent.name
-    return Case(identifier, identifier, {n: s for n, s in sources.items() if s}, label, {"held_out": held_out})
+    return Case(identifier, identifier, {n: s for n, s in sources.items() if s}, label, held_out=held_out)
 
 
 def read(root: Path, task: Task) -> list[Case] | None:

@@ -9,11 +9,11 @@ from monailabel.interfaces.app import MONAILabelApp
 from monailabel.tasks.activelearning.random import Random
 
 from csam_monai import __version__
+from csam_monai.bundle.runner import build
 from csam_monai.deploy.label.infer import Infer
 from csam_monai.deploy.label.next_scan import MostUncertain, ScoreAll
 from csam_monai.deploy.label.studies import Studies
 from csam_monai.deploy.label.train import Train
-from csam_monai.options import build
 
 
 class CsamApp(MONAILabelApp):

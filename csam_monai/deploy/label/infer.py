@@ -13,14 +13,14 @@ import numpy as np
 from monailabel.interfaces.exception import MONAILabelError, MONAILabelException
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
+from csam_monai.bundle.folders import WEIGHTS, weights_of
+from csam_monai.data.task import QUESTIONS
 from csam_monai.deploy.label.studies import Studies
-from csam_monai.deploy.model import Model, Prediction
 from csam_monai.errors import CsamError, choose
-from csam_monai.evaluation.bundle import WEIGHTS, weights_of
 from csam_monai.files import plain
+from csam_monai.inference.model import Model, Prediction
 from csam_monai.io.itk import write_itk
 from csam_monai.io.nifti import world_affine, write_nifti
-from csam_monai.task import QUESTIONS
 
 
 def _save(prediction: Prediction, ending: str) -> str:

@@ -12,8 +12,8 @@ from monailabel.datastore.local import LocalDatastore
 from csam_monai.data import Case, find_cases
 from csam_monai.data.case import as_case
 from csam_monai.data.layouts.loose import Named
+from csam_monai.data.task import Task
 from csam_monai.io import Source
-from csam_monai.task import Task
 
 
 class Studies(LocalDatastore):

@@ -8,10 +8,10 @@ from typing import Any
 
 from monailabel.interfaces.tasks.train import TrainTask
 
+from csam_monai.bundle.folders import WEIGHTS, provenance_of
+from csam_monai.bundle.runner import run_config
 from csam_monai.data import Case
 from csam_monai.deploy.label.studies import Studies
-from csam_monai.evaluation.bundle import WEIGHTS, provenance_of
-from csam_monai.options import run_config
 
 FINE_TUNING_RATE = 5e-4  # a handful of new labels must not undo what the weights know
 

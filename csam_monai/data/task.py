@@ -1,0 +1,82 @@
+"""What a bundle takes and gives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from csam_monai.data.conventions import Conventions
+from csam_monai.errors import CsamError, choose
+from csam_monai.io.mask_rules import MaskRules
+
+KINDS = ("mr", "cine", "t2", "hbv", "adc", "ct", "calibrated")
+ZONES = {"peripheral_zone": 1, "transition_zone": 2}
+QUESTIONS = ("appendicitis", "complicated")
+
+
+@dataclass
+class Task:
+    """
+    Args:
+        name: the bundle's.
+        inputs: manifest column -> kind of scan (`KINDS`), in channel order. The first sets the grid.
+        labels: structure -> value in the masks, 1 to N. A task without labels classifies.
+        label_values: value in the user's masks -> label, where they differ.
+        series: the DICOM series to take, by number or description; a dict for several inputs.
+        trained_on: what training saw (`pixel_mm`, `slice_mm`, `views`, `questions`). A run writes it into its bundle.
+        spacing_tolerance: a scan whose spacing lies further than this factor outside the trained range is refused.
+    """
+
+    conventions: ClassVar[Conventions] = Conventions()
+    mask_rules: ClassVar[MaskRules] = MaskRules()
+    questions: ClassVar[tuple[str, ...]] = ()  # the yes-or-no labels of a task that classifies
+    mask_inputs: ClassVar[Mapping[str, Mapping[str, int]]] = {}  # kinds of input that are masks, and their labels
+
+    name: str
+    inputs: Mapping[str, str]
+    labels: Mapping[str, int] = field(default_factory=dict)
+    label_values: Mapping[Any, int] | None = None
+    series: Any = None
+    trained_on: Mapping[str, Any] | None = None
+    spacing_tolerance: float = 2.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.inputs, Mapping) or not self.inputs:
+            raise CsamError(f'--inputs is {self.inputs!r}; give columns and kinds, as in {{"image": "t2"}}.')
+        for kind in self.inputs.values():
+            choose("kind of input", kind, dict.fromkeys([*KINDS, *self.mask_inputs]))
+        if not isinstance(self.labels, Mapping) or set(self.labels.values()) != set(range(1, len(self.labels) + 1)):
+            raise CsamError(f'--labels is {self.labels!r}; number the structures from 1, as in {{"a": 1, "b": 2}}.')
+        if not set(self.mask_values.values()) <= {0, *self.labels.values()}:
+            raise CsamError(f"--label_values {self.label_values} maps to a value that is not among {self.labels}.")
+        if isinstance(self.series, Mapping):
+            for name in self.series:
+                choose("input in --series", name, self.inputs)
+
+    @property
+    def in_channels(self) -> int:
+        return len(self.inputs)
+
+    @property
+    def out_channels(self) -> int:
+        return len(self.labels) + 1
+
+    @property
+    def classifies(self) -> bool:
+        return bool(self.questions)
+
+    @property
+    def first_input(self) -> str:
+        return next(iter(self.inputs))
+
+    @property
+    def mask_values(self) -> dict[int, int]:
+        same = {value: value for value in self.labels.values()}
+        return same | {int(stored): label for stored, label in (self.label_values or {}).items()}
+
+    def series_for(self, name: str) -> str | None:
+        chosen = self.series if name == self.first_input else None
+        if isinstance(self.series, Mapping):
+            chosen = self.series.get(name)
+        return None if chosen is None else str(chosen)

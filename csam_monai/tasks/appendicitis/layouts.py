@@ -1,0 +1,3 @@
+from csam_monai.data.conventions import Conventions
+
+CONVENTIONS = Conventions()

@@ -1,0 +1,3 @@
+from csam_monai.reports.view import View
+
+VIEW = View()

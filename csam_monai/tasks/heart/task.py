@@ -1,0 +1,10 @@
+from csam_monai.data import Task
+from csam_monai.tasks.heart.layouts import CONVENTIONS
+from csam_monai.tasks.heart.masks import MASK_RULES
+
+
+class HeartTask(Task):
+    """Both ventricles and the myocardium, on short-axis cine MRI."""
+
+    conventions = CONVENTIONS
+    mask_rules = MASK_RULES

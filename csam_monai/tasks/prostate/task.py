@@ -1,0 +1,21 @@
+from collections.abc import Mapping
+from typing import ClassVar
+
+from csam_monai.data import Task
+from csam_monai.tasks.prostate.layouts import CANCER_CONVENTIONS, ZONES_CONVENTIONS
+from csam_monai.tasks.prostate.masks import CANCER_RULES, ZONES, ZONES_RULES
+
+
+class ZonesTask(Task):
+    """The prostate's peripheral and transition zones, on axial T2."""
+
+    conventions = ZONES_CONVENTIONS
+    mask_rules = ZONES_RULES
+
+
+class CancerTask(Task):
+    """Prostate cancer, on biparametric MRI with a mask of the zones."""
+
+    conventions = CANCER_CONVENTIONS
+    mask_rules = CANCER_RULES
+    mask_inputs: ClassVar[Mapping[str, Mapping[str, int]]] = {"zones": ZONES}
