@@ -92,7 +92,7 @@ def _assemble(where: str, series: Series, kind: str) -> Scan:
             )
             array[time, position] = image * np.float32(slope or 1) + np.float32(intercept or 0)
     files = list(dict.fromkeys(group[0].path for group in slices))
-    return make_scan(where, array.T, LPS_TO_RAS @ affine, dicom_files=files)
+    return make_scan(where, array.T, LPS_TO_RAS @ affine, dicom_files=files, series=str(series))
 
 
 def read_dicom(path: Path, kind: str, study: str | None = None, chosen: str | None = None) -> Scan:

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pydicom
-from pydicom.misc import is_dicom
 
 from csam_monai.errors import fault
 from csam_monai.geometry import PLANES
@@ -21,6 +20,8 @@ from csam_monai.io.scan import check_shape
 # The standard's tag, then Siemens', Philips' and GE's private ones.
 B_VALUE_TAGS = (0x00189087, 0x0019100C, 0x20011003, 0x00431039)
 HIGH_B = 750
+# Without a preamble a file opens with an early element of group 2 or 8, then its VR or a short length.
+BARE_START = re.compile(rb"[\x02\x08]\x00[\x00-\x18]\x00(UL|OB|CS|UI|DA|..\x00\x00)", re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,11 +113,36 @@ WANTED: dict[str, list[Callable[[Series], bool]]] = {
 
 
 def looks_like_dicom(path: Path) -> bool:
-    return path.name.upper() != "DICOMDIR" and (path.suffix.lower() == ".dcm" or is_dicom(path))
+    """By the file's ending or its first bytes. A DICOMDIR only lists other files, and does not count."""
+    if path.name.upper() == "DICOMDIR":
+        return False
+    if path.suffix.lower() == ".dcm":
+        return True
+    with path.open("rb") as stream:
+        start = stream.read(132)
+    return start[128:] == b"DICM" or bool(BARE_START.match(start))
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Whose a file is. What the file does not say is empty."""
+
+    study: str  # StudyInstanceUID
+    patient: str  # PatientID
+    date: str  # StudyDate, as YYYYMMDD
+    modality: str
+
+
+def identity_of(path: Path) -> Identity:
+    keywords = ["StudyInstanceUID", "PatientID", "StudyDate", "Modality"]
+    header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=keywords, force=True)
+    if not header.get("StudyInstanceUID"):
+        raise fault(path, found="a corrupt file (no StudyInstanceUID)", expected="DICOM", remedy="Copy it again.")
+    return Identity(*(str(header.get(keyword) or "") for keyword in keywords))
 
 
 def study_of(path: Path) -> str:
-    return str(pydicom.dcmread(path, stop_before_pixels=True, specific_tags=["StudyInstanceUID"]).StudyInstanceUID)
+    return identity_of(path).study
 
 
 def list_series(files: Iterable[Path], study: str | None) -> list[Series]:
@@ -128,7 +154,7 @@ def _list_series(stamped: tuple[tuple[Path, int, int], ...], study: str | None) 
     series: dict[str, dict[Any, Frame]] = defaultdict(dict)
     for path, _, _ in stamped:
         try:
-            header = pydicom.dcmread(path, stop_before_pixels=True)
+            header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
             uid = header.SeriesInstanceUID
             if "Rows" not in header and "Image Storage" in header.SOPClassUID.name:
                 raise EOFError("it ends before its image")

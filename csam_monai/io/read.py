@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 import nibabel as nib
+import numpy as np
 
 from csam_monai.errors import CsamError, fault
 from csam_monai.io.itk import read_itk
@@ -26,6 +27,8 @@ def stem(path: Path) -> str:
 
 
 def _read(source: Source, kind: str, series: str | None) -> Scan:
+    if source.scan is not None:
+        return source.scan
     path = source.path
     if not path.exists():
         raise fault(path, found="no such file", expected="a scan", remedy="Correct the path.")
@@ -35,11 +38,11 @@ def _read(source: Source, kind: str, series: str | None) -> Scan:
 
     if not dicom_files(path):
         raise fault(path, found="no scan", expected="NIfTI, MHA, NRRD or DICOM", remedy="Convert it to one of these.")
-    return read_dicom(path, kind, source.study, series)
+    return read_dicom(path, kind, source.study, source.series or series)
 
 
 def read_scan(source: Source | Path | str, kind: str = "mr", series: str | None = None) -> Scan:
-    """`kind` (see `Task`) and `series` choose among a DICOM folder's series."""
+    """`kind` (see `Task`) and `series` choose among a DICOM folder's series. The source's own series beats `series`."""
     source = source if isinstance(source, Source) else Source(Path(source))
     try:
         scan = _read(source, kind, series)
@@ -71,3 +74,15 @@ def digest(path: Path) -> str:
         with file.open("rb") as stream:
             total.update(hashlib.file_digest(stream, "sha256").digest())
     return total.hexdigest()
+
+
+def digests_of(source: Source) -> list[str]:
+    """One for each thing that `source` is read from: its image in memory, its files by structure, or its path."""
+    if source.scan is not None:
+        array, affine = source.scan.array, source.scan.grid.affine
+        total = hashlib.sha256(repr((array.shape, array.dtype.str, affine.tolist())).encode())
+        total.update(np.ascontiguousarray(array.T).data)
+        return [total.hexdigest()]
+    if source.parts:
+        return [f"{name}:{digest(path)}" for name, path in sorted(source.parts.items())]
+    return [digest(source.path)]
