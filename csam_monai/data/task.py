@@ -8,7 +8,9 @@ from typing import Any, ClassVar
 
 from csam_monai.data.conventions import Conventions
 from csam_monai.errors import CsamError, choose
+from csam_monai.geometry import Grid, Stack
 from csam_monai.io.mask_rules import MaskRules
+from csam_monai.io.scan import Scan
 
 KINDS = ("mr", "cine", "t2", "hbv", "adc", "ct", "calibrated")
 ZONES = {"peripheral_zone": 1, "transition_zone": 2}
@@ -17,11 +19,12 @@ QUESTIONS = ("appendicitis", "complicated")
 
 @dataclass
 class Task:
-    """
+    """A bundle's inputs and labels. A subclass adds what is particular to its organ; a user's own task needs none.
+
     Args:
         name: the bundle's.
         inputs: manifest column -> kind of scan (`KINDS`), in channel order. The first sets the grid.
-        labels: structure -> value in the masks, 1 to N. A task without labels classifies.
+        labels: structure -> value in the masks, 1 to N. Only a task that has `questions` may have none.
         label_values: value in the user's masks -> label, where they differ.
         series: the DICOM series to take, by number or description; a dict for several inputs.
         trained_on: what training saw (`pixel_mm`, `slice_mm`, `views`, `questions`). A run writes it into its bundle.
@@ -32,6 +35,9 @@ class Task:
     mask_rules: ClassVar[MaskRules] = MaskRules()
     questions: ClassVar[tuple[str, ...]] = ()  # the yes-or-no labels of a task that classifies
     mask_inputs: ClassVar[Mapping[str, Mapping[str, int]]] = {}  # kinds of input that are masks, and their labels
+    codes: ClassVar[Mapping[str, Any]] = {}  # structure -> its coded category and type, for DICOM SEG
+    names_views: ClassVar[bool] = True  # False where a stack follows the organ, at any angle to the patient
+    any_finer_spacing: ClassVar[bool] = False  # True where all three axes are averaged down to a fixed grid
 
     name: str
     inputs: Mapping[str, str]
@@ -74,6 +80,16 @@ class Task:
     def mask_values(self) -> dict[int, int]:
         same = {value: value for value in self.labels.values()}
         return same | {int(stored): label for stored, label in (self.label_values or {}).items()}
+
+    def stack_of(self, grid: Grid) -> Stack:
+        """The working orientation of a scan."""
+        return Stack.of(grid)
+
+    def view_of(self, grid: Grid) -> str:
+        return grid.plane
+
+    def check_input(self, name: str, scan: Scan) -> None:
+        """Refuse an input that is sound for its kind but cannot serve this task."""
 
     def series_for(self, name: str) -> str | None:
         chosen = self.series if name == self.first_input else None

@@ -1,6 +1,7 @@
 """NIfTI in and out."""
 
 import gzip
+import hashlib
 import math
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from csam_monai.io.scan import Scan, check_shape, make_scan
 
 MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 BEST_DEFLATE_RATIO = 1032
+FREE_TEXT = ("descrip", "aux_file", "intent_name", "db_name", "data_type", "unused_str")
+PREDICTED = b"csam_monai prediction "
 
 
 def world_affine(path: Path, header: Any) -> np.ndarray:
@@ -49,19 +52,49 @@ def read_nifti(path: Path) -> Scan:
     return make_scan(path, array, world_affine(path, header), header=header, oriented=oriented)
 
 
-def to_nifti(array: np.ndarray, like: Scan) -> nib.Nifti1Image:
-    """`array` as an image on the grid of `like`, with its very header if it had one."""
+def _mark(array: np.ndarray) -> bytes:
+    """Tied to the voxels, so that it lapses when a person edits them in a tool that keeps the header."""
+    voxels = array.astype(np.uint8, copy=False).tobytes("F")
+    return PREDICTED + hashlib.sha256(voxels).hexdigest()[:16].encode()
+
+
+def written_by_us(path: Path) -> bool:
+    """Whether this file is a prediction whose voxels nobody has changed since."""
+    try:
+        image: Any = nib.load(path)
+        description = image.header["descrip"].item()
+        return description.startswith(PREDICTED) and description == _mark(image.dataobj.get_unscaled())
+    except Exception:  # another format, or a fault that reading will name
+        return False
+
+
+def _with_header(array: np.ndarray, header: Any) -> nib.Nifti1Image:
+    kind = nib.Nifti2Image if isinstance(header, nib.Nifti2Header) else nib.Nifti1Image
+    image = kind(array, header.get_best_affine(), header)
+    image.set_data_dtype(array.dtype)
+    image.header["cal_min"] = image.header["cal_max"] = 0
+    image.header.set_intent("none")
+    image.header.extensions.clear()
+    for field in FREE_TEXT:
+        if field in image.header:
+            image.header[field] = b""
+    return image
+
+
+def to_nifti(array: np.ndarray, like: Scan, *, predicted: bool = False) -> nib.Nifti1Image:
+    """`array` as an image on the grid of `like`, with its header if it had one, less any text that could name a person.
+
+    `predicted` marks the image as the product's own, for `written_by_us`.
+    """
     if like.header is None:
         image = nib.Nifti1Image(array, like.grid.affine)
         image.set_qform(like.grid.affine, 1)
         image.set_sform(like.grid.affine, 1)
         image.header.set_xyzt_units("mm")
-        return image
-    kind = nib.Nifti2Image if isinstance(like.header, nib.Nifti2Header) else nib.Nifti1Image
-    image = kind(array, like.header.get_best_affine(), like.header)
-    image.set_data_dtype(array.dtype)
-    image.header["cal_min"] = image.header["cal_max"] = 0
-    image.header.extensions.clear()
+    else:
+        image = _with_header(array, like.header)
+    if predicted:
+        image.header["descrip"] = _mark(array)
     return image
 
 
