@@ -53,7 +53,7 @@ def _metadata(
 def copy_code(bundle: Path) -> None:
     """The installed package itself, so that the bundle runs where it is not installed."""
     package = Path(__file__).resolve().parent.parent
-    for file in (*package.rglob("*.py"), *package.glob("reports/templates/*.html")):
+    for file in (*package.rglob("*.py"), *package.glob("reports/templates/*.*")):
         write_file(bundle / package.name / file.relative_to(package), file.read_bytes())
 
 

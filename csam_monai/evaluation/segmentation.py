@@ -10,7 +10,7 @@ import torch
 from csam_monai.data import Case
 from csam_monai.errors import CsamError, choose
 from csam_monai.geometry import Stack
-from csam_monai.inference.analysis import Analysis, Result, packed
+from csam_monai.inference.analysis import Analysis, Result
 from csam_monai.inference.pipeline import Pipeline
 from csam_monai.inference.preview import segmentation_preview
 from csam_monai.inference.results import Tables
@@ -107,7 +107,7 @@ class SegmentationAnalysis(Analysis):
             result.tables["gates"] = [
                 {"level": at[0], "slice": at[1], "gate": gate} for at, gate in np.ndenumerate(gates)
             ]
-        result.preview = packed(**segmentation_preview(stack, scan.array, mask, uncertainty))
+        result.preview = segmentation_preview(stack, {self.task.first_input: scan.array}, mask, uncertainty)
         return result
 
     def _review(self, result: Result, stack: Stack) -> list[str]:
@@ -143,9 +143,8 @@ class SegmentationAnalysis(Analysis):
             for name, values in self.latest["measures"].items()
         ]
         self.latest["truth"] = truth
-        result.preview = packed(
-            **segmentation_preview(self.latest["stack"], result.scan.array, result.mask, result.uncertainty, truth)
-        )
+        images = {self.task.first_input: result.scan.array}
+        result.preview = segmentation_preview(self.latest["stack"], images, result.mask, result.uncertainty, truth)
 
     def finish(self, tables: Tables) -> None:
         if self.is_heart:

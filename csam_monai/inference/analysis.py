@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ import numpy as np
 from csam_monai.data import Case
 from csam_monai.inference.loading import NoWeights
 from csam_monai.inference.pipeline import Pipeline
+from csam_monai.inference.preview import Preview
 from csam_monai.inference.results import Tables
 from csam_monai.io import Scan
 
@@ -23,17 +23,10 @@ class Result:
 
     row: dict[str, Any]
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
-    preview: bytes | None = None
+    preview: Preview | None = None
     scan: Scan | None = None
     mask: np.ndarray | None = None
     uncertainty: np.ndarray | None = None
-
-
-def packed(**arrays: Any) -> bytes:
-    """The few small arrays from which a report draws a case."""
-    buffer = io.BytesIO()
-    np.savez_compressed(buffer, **arrays)
-    return buffer.getvalue()
 
 
 class Analysis(ABC):

@@ -54,11 +54,15 @@ class Results:
         return self.folder / ("results.csv" if table == "cases" and not self.summary["scored"] else f"{table}.csv")
 
     def preview_path(self, identifier: str) -> Path:
-        return self.folder / "previews" / f"{identifier}.npz"
+        return self.folder / "previews" / identifier
 
-    def write(self, previews: Mapping[str, bytes]) -> None:
-        for identifier, content in previews.items():
-            write_file(self.preview_path(identifier), content)
+    def preview(self, identifier: str) -> dict[str, bytes]:
+        return {path.name: path.read_bytes() for path in self.preview_path(identifier).glob("*")}
+
+    def write(self, previews: Mapping[str, Mapping[str, bytes]]) -> None:
+        for identifier, files in previews.items():
+            for name, content in files.items():
+                write_file(self.preview_path(identifier) / name, content)
         for name, table in self.tables.items():
             write_table(self.path_of(name), table)
         write_record(

@@ -8,6 +8,7 @@ from typing import Any
 
 from csam_monai.files import write_file
 from csam_monai.reports.page import cell
+from csam_monai.reports.view import PLAIN, View
 
 SECTION = re.compile(r"(?ms)^## These weights\n.*?(?=^## |\Z)")
 
@@ -41,7 +42,9 @@ def _scores(summary: dict[str, Any]) -> list[str]:
     return lines
 
 
-def write_model_card(bundle: Path, source: Path, provenance: dict[str, Any], summary: dict[str, Any] | None) -> None:
+def write_model_card(
+    bundle: Path, source: Path, provenance: dict[str, Any], summary: dict[str, Any] | None, view: View = PLAIN
+) -> None:
     """The source bundle's README, with its section "These weights" rewritten."""
     seen = provenance["trained_on"]
     lines = [

@@ -12,6 +12,7 @@ from csam_monai.evaluation.summary import roc_inputs
 from csam_monai.inference.results import Results
 from csam_monai.reports import figures, pictures
 from csam_monai.reports.page import render
+from csam_monai.reports.view import PLAIN, View
 from csam_monai.tasks.heart.measures import MEASURES
 
 MOST_PICTURED = 60  # the table lists every case
@@ -76,12 +77,12 @@ def _plots(results: Results) -> dict[str, str]:
     return plots
 
 
-def write_report(folder: str | Path) -> Path:
+def write_report(folder: str | Path, view: View = PLAIN) -> Path:
     results = Results.read(Path(folder))
     cases, order = _worst_first(results.tables["cases"])
     rows: list[Any] = cases.to_dict("records")
     failed = [row for row in rows if row.get("status") == "failed"]
-    shown = [row for row in rows if row.get("status") != "failed" and results.preview_path(row["id"]).is_file()]
+    shown = [row for row in rows if row.get("status") != "failed" and results.preview_path(row["id"]).is_dir()]
     return render(
         "report.html",
         results.folder / "report.html",
@@ -92,7 +93,7 @@ def write_report(folder: str | Path) -> Path:
         rows=rows,
         failed=failed,
         warned=[row for row in shown if row["warnings"]],
-        pictured=[_pictured(results, row) for row in shown[:MOST_PICTURED]],
+        pictured=[],
         legend={name: pictures.colour_of(value) for name, value in results.summary["labels"].items()},
         lesions=results.tables.get("lesions"),
     )

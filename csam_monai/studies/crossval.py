@@ -57,7 +57,7 @@ def pool(folds: Mapping[str, Results], folder: Path) -> Results:
     elif "thresholds" in first:
         summary["warning"] = "Each fold's thresholds were fixed on its own cases, so only AUC is out of fold."
     pooled = Results(folder, summary, tables)
-    pooled.write({name: part.preview_path(name).read_bytes() for part in parts for name in part.tables["cases"]["id"]})
+    pooled.write({name: part.preview(name) for part in parts for name in part.tables["cases"]["id"]})
     return pooled
 
 

@@ -8,40 +8,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch.nn.functional as F
 
 from csam_monai.bundle.folders import THRESHOLDS
 from csam_monai.data import Case
 from csam_monai.data.task import QUESTIONS
 from csam_monai.errors import fault
 from csam_monai.files import read_record
-from csam_monai.inference.analysis import Analysis, Result, packed
+from csam_monai.inference.analysis import Analysis, Result
 from csam_monai.inference.loading import NoWeights
 from csam_monai.inference.pipeline import Pipeline
 from csam_monai.inference.results import Tables
 from csam_monai.metrics.roc import auc_with_interval, threshold_for
+from csam_monai.tasks.appendicitis.preview import scan_preview
 
-KEY_SLICES, PREVIEW_SIDE, VIEW_MM = 3, 160, 2.5
-
-
-def _preview(data: dict[str, Any], key: np.ndarray) -> bytes:
-    """A coronal and an axial view with the region's box (left, top, right, bottom as shares), and the key slices."""
-    ct, region, spacing = data["ct"], data["region"], data["stack"].grid.spacing
-    low, high = region["start"] + 0.5, region["stop"] + 0.5
-    middle = np.clip((low + high) / 2, 0, np.array(ct.shape) - 1).astype(int)
-    arrays: dict[str, Any] = {}
-    for name, plane, axes in (("coronal", ct[:, middle[1]], [0, 2]), ("axial", ct[:, :, middle[2]], [0, 1])):
-        size = np.maximum(np.array(plane.shape) * spacing[axes] / VIEW_MM, 1).astype(int).tolist()
-        picture = F.interpolate(plane.clamp(-200, 400)[None, None], size, mode="bilinear", antialias=True)[0, 0]
-        arrays[name] = ((picture.flip(0, 1).T + 200) * 255 / 600).byte().numpy()
-        arrays[f"{name}_box"] = 1 - np.concatenate([high[axes], low[axes]]) / np.tile(plane.shape, 2)
-    if len(key):
-        slices = F.interpolate(
-            data["region_image"][..., key.tolist()].permute(3, 0, 1, 2), PREVIEW_SIDE, mode="bilinear"
-        )
-        arrays |= {"image": (255 * slices[:, 0]).byte().cpu().numpy(), "slices": region["slices"][key]}
-        arrays |= {"attention": data["attention"].cpu().numpy(), "attention_slices": region["slices"]}
-    return packed(**arrays)
+KEY_SLICES = 3
 
 
 class ClassificationAnalysis(Analysis):
@@ -80,7 +60,8 @@ class ClassificationAnalysis(Analysis):
             key = ranked[np.sort(np.unique(slices[ranked], return_index=True)[1])][:KEY_SLICES]
             result.row |= {"key_slices": " ".join(map(str, slices[key])), "slice_axis": data["scan"].grid.axial_axis}
             result.tables["attention"] = [{"slice": s, "attention": a} for s, a in zip(slices, attention, strict=True)]
-        result.preview = _preview(data, key)
+        spacing = data["stack"].grid.spacing
+        result.preview = scan_preview(data["ct"], data["region"], spacing, data["region_image"], data["attention"], key)
         return result
 
     def score(self, case: Case, result: Result) -> None:
