@@ -10,4 +10,7 @@ def fold(slices: Tensor, patch: int) -> Tensor:
 
 
 def unfold(slices: Tensor, patch: int) -> Tensor:
-    return F.pixel_shuffle(slices.contiguous(), patch) if patch > 1 else slices
+    if patch == 1:
+        return slices
+    # The CPU shuffles contiguous memory faster, even with the copy.
+    return F.pixel_shuffle(slices.contiguous() if slices.device.type == "cpu" else slices, patch)

@@ -10,11 +10,21 @@ from csam_monai.errors import choose
 from csam_monai.networks.attention import ATTENTIONS
 from csam_monai.networks.backbones import BACKBONES
 from csam_monai.networks.base import Network, check_size
+from csam_monai.networks.eager import is_capturing
 from csam_monai.networks.patches import fold, unfold
+from csam_monai.networks.shared_pass import shared_by
+
+
+def _by_volume(slices: Tensor, volumes: int) -> Tensor:
+    """(B L, ...) -> (B, L, ...)."""
+    return slices.unsqueeze(0) if volumes == 1 else slices.unflatten(0, (volumes, -1))
 
 
 class SliceSegmenter(Network):
-    """(B, C, H, W, L) -> logits (B, K, H, W, L), for any L. Volumes pass one at a time, so they never mix.
+    """A 2D backbone with cross-slice attention: (B, C, H, W, L) -> logits (B, K, H, W, L), for any L.
+
+    Volumes never mix. On a CPU they pass one at a time, which suits its cache. On other devices they share one pass,
+    and stay apart in attention and normalisation.
 
     Args:
         num_slices: the usual L, which sizes the attention blocks.
@@ -59,26 +69,52 @@ class SliceSegmenter(Network):
 
     def encode(self, volume: Tensor) -> list[Tensor]:
         """(C, H, W, L) -> the encoder's unrefined features, each (L, c, h, w)."""
-        slices = fold(volume.permute(3, 0, 1, 2), self.patch)
-        return self.encoder(slices.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2))
+        return self._encode(volume.unsqueeze(0))
 
     def decode(self, levels: list[Tensor], every_head: bool = False) -> list[Tensor]:
-        """The encoder's features -> logits (K, h, w, L) of the inference head, then of the others if asked."""
-        skips = [attend(levels[index].unsqueeze(0)).squeeze(0) for index, attend in enumerate(self.skip_attention)]
+        """One volume's features -> logits (K, h, w, L) of the inference head, then of the others if asked."""
+        return [logits.squeeze(0) for logits in self._decode(levels, 1, every_head)]
+
+    def _encode(self, x: Tensor) -> list[Tensor]:
+        slices = fold(x.permute(0, 4, 1, 2, 3).flatten(0, 1), self.patch)
+        return self.encoder(slices.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2))
+
+    def _decode(self, levels: list[Tensor], volumes: int, every_head: bool) -> list[Tensor]:
+        skips = [
+            attend(_by_volume(levels[index], volumes)).flatten(0, 1) for index, attend in enumerate(self.skip_attention)
+        ]
         maps = self.decoder(skips)
-        maps[0] = self.output_attention(maps[0].unsqueeze(0)).squeeze(0)
+        maps[0] = self.output_attention(_by_volume(maps[0], volumes)).flatten(0, 1)
         logits = []
         for index, head in enumerate(self.heads):
             if index == 0 or every_head:
-                logits.append(unfold(head(maps[index]), self.patch).permute(1, 2, 3, 0))
+                logits.append(_by_volume(unfold(head(maps[index]), self.patch), volumes).permute(0, 2, 3, 4, 1))
         return logits
+
+    @torch.jit.unused
+    def _shares_a_pass(self, x: Tensor) -> bool:
+        if x.device.type == "cpu" or is_capturing() or len(x) == 1:
+            return False
+        # torch's batch norm would take its statistics from all the volumes together.
+        norms = (layer for layer in self.modules() if isinstance(layer, nn.modules.batchnorm._BatchNorm))
+        return not any(norm.training or norm.running_mean is None for norm in norms)
+
+    @torch.jit.unused
+    def _in_one_pass(self, x: Tensor, every_head: bool) -> list[Tensor]:
+        with shared_by(len(x)):
+            return self._decode(self._encode(x), len(x), every_head)
 
     def forward(self, x: Tensor) -> Tensor:
         check_size(x, self.in_channels, self.size_multiple)
+        if not torch.jit.is_scripting():
+            if self._shares_a_pass(x):
+                return self._in_one_pass(x, every_head=False)[0].contiguous()
         return torch.stack([self.decode(self.encode(volume))[0] for volume in x.unbind(0)])
 
     def training_outputs(self, x: Tensor) -> list[Tensor]:
         """Logits of every head, for a loss that supervises them all. The first is what `forward` returns."""
         check_size(x, self.in_channels, self.size_multiple)
+        if len(x) == 1 or self._shares_a_pass(x):
+            return self._in_one_pass(x, every_head=True)
         volumes = [self.decode(self.encode(volume), every_head=True) for volume in x]
-        return [torch.stack(head) if len(head) > 1 else head[0][None] for head in zip(*volumes, strict=True)]
+        return [torch.stack(head) for head in zip(*volumes, strict=True)]

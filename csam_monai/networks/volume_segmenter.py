@@ -11,7 +11,7 @@ from csam_monai.errors import choose
 from csam_monai.networks.base import Network, check_size
 from csam_monai.networks.patches import fold, unfold
 from csam_monai.networks.shallow_volumes import pad_shallow_volumes
-from csam_monai.networks.volumetric import RIVALS_3D
+from csam_monai.networks.volumetric import RIVALS_3D, USUAL_FEATURES
 
 
 def _resized(x: Tensor, size: Sequence[int]) -> Tensor:
@@ -23,6 +23,7 @@ class VolumeSegmenter(Network):
 
     A 3D network halves the slice axis too, so a volume is interpolated to `num_slices`, rounded up to a count that the
     network accepts, and its logits back. The two transformers also have a fixed size in plane: `window`, rounded up.
+    With `features=None`, the 3D twin of a 2D backbone has the paper's channels for that backbone.
     """
 
     def __init__(
@@ -31,7 +32,7 @@ class VolumeSegmenter(Network):
         out_channels: int,
         num_slices: int = 20,
         backbone: str = "unet3d",
-        features: Sequence[int] = (32, 64, 128, 256, 512),
+        features: Sequence[int] | None = USUAL_FEATURES,
         *,
         patch: int = 1,
         window: Sequence[int] = (128, 128),
@@ -40,6 +41,7 @@ class VolumeSegmenter(Network):
     ) -> None:
         super().__init__(strict_weights)
         rival = choose("3D backbone", backbone, RIVALS_3D)
+        features = features or rival.features
         multiple = rival.size_multiple or 2 ** (len(features) - 1)
         self.size = [-(-side // multiple) * multiple for side in (num_slices, *window)]
         self.fixed_in_plane = backbone in ("unetr", "vtunet")

@@ -95,6 +95,22 @@ def test_bfloat16_is_close_to_float32(offset):
     assert (found - wanted).norm() < 0.03 * wanted.norm()
 
 
+@pytest.mark.parametrize("off", [None, *SWITCHES[:3]])
+def test_a_batch_in_one_pass_is_each_volume_alone(off):
+    block, x = CSAM(8, 5, **({off: False} if off else {})).double().eval(), torch.randn(3, 4, 8, 6, 5).double()
+    x.requires_grad_()
+    torch.testing.assert_close(*(values_and_gradients(path, x, block) for path in (block._refine_plainly, block)))
+
+
+def test_each_volume_of_a_batch_draws_its_own_slice_gate():
+    assert not torch.equal(*CSAM(4, 3)._refine_plainly(torch.randn(3, 4, 5, 5).expand(2, -1, -1, -1, -1)))
+
+
+def test_a_traced_graph_is_the_same_with_and_without_gradients():
+    block, x = CSAM(4, 5).eval(), torch.randn(1, 5, 4, 6, 6)
+    torch.testing.assert_close(torch.jit.trace(block, x, check_trace=True)(x), block(x))
+
+
 def test_a_graph_captured_at_the_nominal_slice_count_takes_others():
     block, x = CSAM(4, 5).eval(), torch.randn(1, 7, 4, 6, 6)
     graph = torch.jit.trace(block, torch.randn(1, 5, 4, 6, 6), check_trace=False)

@@ -5,9 +5,11 @@ import torch
 
 from csam_monai.deploy.graphs import save_graph
 from csam_monai.errors import CsamError
-from csam_monai.networks import SliceSegmenter, VolumeSegmenter
+from csam_monai.networks import CSAM, SliceSegmenter, VolumeSegmenter
 from csam_monai.networks.attention import ATTENTIONS, CAT, SA
+from csam_monai.networks.attention.cat import CrossSliceBlock
 from csam_monai.networks.backbones import BACKBONES
+from csam_monai.networks.backbones.norm import NORMS
 from csam_monai.networks.shallow_volumes import pad_shallow_volumes
 from csam_monai.networks.volumetric import RIVALS_3D
 from scripts.benchmarks import literal
@@ -113,6 +115,23 @@ def test_cat_is_its_equation():
         heads.append((torch.softmax(q.flatten(1) @ k.flatten(1).T / 16**0.5, 1) @ v.flatten(1)).view(f.shape))
     y = functional.layer_norm(f + functional.gelu(block.merge(torch.cat(heads, 1))), f.shape)
     torch.testing.assert_close(module(x)[0], functional.layer_norm(y + functional.gelu(block.feed_forward(y)), f.shape))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: CSAM(64, 4),
+        lambda: CAT(64, 4, blocks=1).blocks[0],
+        lambda: NORMS["instance"](64),
+        lambda: NORMS["volume"](64),
+    ],
+)
+def test_large_features_do_not_overflow_float16(build):
+    torch.manual_seed(0)
+    layer, x = build().eval(), (3e3 * torch.rand(4, 64, 12, 12)).half()
+    run = {CSAM: lambda x: layer(x[None]), CrossSliceBlock: lambda x: layer._normalise(x, 0)}.get(type(layer), layer)
+    expected = run(x.float())
+    assert (run(x) - expected).norm() < 0.01 * expected.norm()
 
 
 def test_errors_give_the_rule_and_the_remedy():

@@ -35,13 +35,14 @@ class CrossSliceBlock(nn.Module):
 
     def _normalise(self, x: Tensor, index: int) -> Tensor:
         centred = x - x.mean()
-        scale = torch.rsqrt((centred * centred).mean() + 1e-5)
+        wide = centred.float() if x.dtype == torch.float16 else centred  # squares overflow float16
+        scale = torch.rsqrt((wide * wide).mean() + 1e-5)
         return torch.addcmul(self.shift[index].to(x.dtype), centred, (self.gain[index] * scale).to(x.dtype))
 
     def forward(self, x: Tensor) -> Tensor:
         pooled = F.avg_pool2d(x, self.pool, ceil_mode=True)
         query, key = self._by_head(self.query(pooled)), self._by_head(self.key(pooled))
-        weights = torch.softmax(query @ key.transpose(1, 2) / query.shape[2] ** 0.5, 2)
+        weights = torch.softmax((query / query.shape[2] ** 0.5) @ key.transpose(1, 2), 2)
         mixed = (weights @ self._by_head(self.value(x))).unflatten(2, (x.shape[2], x.shape[3], -1))
         mixed = mixed.permute(1, 2, 3, 0, 4).flatten(3).permute(0, 3, 1, 2)
         y = self._normalise(x + F.gelu(self.merge(mixed)), 0)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from csam_monai.networks.attention.gates import PositionalGate, SemanticGate, SliceGate
 from csam_monai.networks.attention.passes import GateChannels, GatePixels, PoolChannels
+from csam_monai.networks.attention.pooling import pool_features, pool_maps
 from csam_monai.networks.eager import use_cpu_kernels
 
 
@@ -12,7 +13,8 @@ class CSAM(nn.Module):
     """Semantic, positional and slice attention, in turn: (B, L, C, H, W) -> the same.
 
     The gates are positive, so they commute with a maximum. One maximum and one mean over the channels therefore give
-    the last two gates, which are applied together. Any L works; volumes never mix.
+    the last two gates, which are applied together. Any L works; volumes never mix. Gradients of any order and
+    `torch.func` work; under `vmap`, training draws random numbers, as dropout does.
 
     Args:
         channels: C.
@@ -49,6 +51,8 @@ class CSAM(nn.Module):
             raise ValueError(f"CSAM takes (batch, slices, {self.channels}, height, width), not {list(x.shape)}.")
         if x.shape[0] == 1:
             return self._refine(x.squeeze(0)).unsqueeze(0)
+        if x.device.type != "cpu":
+            return self._refine(x)
         return torch.stack([self._refine(volume) for volume in x.unbind(0)])
 
     def _refine(self, x: Tensor) -> Tensor:
@@ -59,11 +63,13 @@ class CSAM(nn.Module):
                 return self._refine_in_passes(x) if use_cpu_kernels(x) else self._refine_plainly(x)
 
     def _refine_plainly(self, x: Tensor) -> Tensor:
+        """One volume (L, C, H, W), or a batch of them."""
         dtype = self.one.dtype
         if self.semantic is not None:
-            pooled = torch.stack([x.amax([0, 2, 3]).to(dtype), x.mean([0, 2, 3], dtype=dtype)])
-            x = x * self.semantic(pooled).to(x.dtype)[:, None, None]
-        return x * self._pixel_weights(x.amax(1).to(dtype), x.mean(1, dtype=dtype)).to(x.dtype)[:, None]
+            pooled = pool_features(x, [-4, -2, -1]).to(dtype)
+            x = x * self.semantic(pooled).to(x.dtype)[..., None, :, None, None]
+        maps = pool_features(x, [-3]).to(dtype)
+        return x * self._pixel_weights(maps).to(x.dtype).unsqueeze(-3)
 
     @torch.jit.unused
     def _refine_in_passes(self, x: Tensor) -> Tensor:
@@ -72,15 +78,19 @@ class CSAM(nn.Module):
         else:
             features, pooled = PoolChannels.apply(x, self.one.dtype)
             gate = self.semantic(pooled)
-        gated, peak, mean = GateChannels.apply(features, gate)
-        return GatePixels.apply(gated, self._pixel_weights(peak, mean), x.detach(), gate.detach())
+        gated, maps = GateChannels.apply(features, gate, x)
+        return GatePixels.apply(gated, self._pixel_weights(maps).expand(maps.shape[1:]), x, gate)
 
-    def _pixel_weights(self, peak: Tensor, mean: Tensor) -> Tensor:
-        """The product of the positional and slice gates, from the maximum and the mean over channels; all (L, H, W)."""
-        weights = self.one
+    def _pixel_weights(self, maps: Tensor) -> Tensor:
+        """The product of the positional and slice gates, which broadcasts to (..., L, H, W).
+
+        `maps` (..., 2, L, H, W) holds the maximum and the mean over channels.
+        """
+        weights = self.one.view(1, 1, 1)
         if self.positional is not None:
-            weights = self.positional(torch.stack([peak.amax(0), mean.mean(0)]))
+            weights = self.positional(pool_maps(maps, [-3])).unsqueeze(-3)
         if self.slice_gate is not None:
-            pooled = torch.stack([(peak * weights).amax([1, 2]), (mean * weights).mean([1, 2])])
-            weights = weights * self.slice_gate(pooled)[:, None, None]
-        return weights.expand_as(peak)
+            pooled = pool_maps(maps * weights.unsqueeze(-4), [-2, -1])
+            outer_product = self.slice_gate(pooled).unsqueeze(-1) @ weights.flatten(-2)
+            weights = outer_product.unflatten(-1, weights.shape[-2:])
+        return weights

@@ -1,4 +1,9 @@
-"""CSAM's gates. Each maps pooled statistics to weights in (0, 1), in the precision of its parameters."""
+"""CSAM's gates. Each maps pooled statistics to weights in (0, 1), in the precision of its parameters.
+
+Shapes are those of one volume. A batch axis may come before them.
+"""
+
+import math
 
 import torch
 import torch.nn.functional as F
@@ -20,11 +25,12 @@ def _shared_mlp(width: int, hidden: int) -> nn.Sequential:
 
 
 def resize_along_slices(values: Tensor, count: int) -> Tensor:
-    """Linear interpolation of the last axis of (N, L); the identity when L equals `count`."""
+    """Linear interpolation of the last axis; the identity when its length is `count`."""
     if not torch.jit.is_scripting():
-        if not is_capturing() and values.shape[1] == count:  # a captured graph must take other counts too
+        if not is_capturing() and values.shape[-1] == count:  # a captured graph must take other counts too
             return values
-    return F.interpolate(values[None], size=[count], mode="linear", align_corners=False)[0]
+    rows = F.interpolate(values.reshape(1, -1, values.shape[-1]), size=[count], mode="linear", align_corners=False)
+    return rows.reshape(list(values.shape[:-1]) + [count])
 
 
 class SemanticGate(nn.Module):
@@ -35,7 +41,7 @@ class SemanticGate(nn.Module):
         self.mlp = _shared_mlp(channels, max(channels // reduction, 2))
 
     def forward(self, pooled: Tensor) -> Tensor:
-        return torch.sigmoid(self.mlp(pooled).sum(0))
+        return torch.sigmoid(self.mlp(pooled).sum(-2))
 
 
 class PositionalGate(nn.Module):
@@ -46,11 +52,13 @@ class PositionalGate(nn.Module):
         self.conv = nn.Conv2d(2, 1, 7, padding=3)
 
     def forward(self, pooled: Tensor) -> Tensor:
+        if pooled.device.type != "cpu" or pooled.dim() > 3:
+            return torch.sigmoid(self.conv(pooled)).squeeze(-3)
         # One filter per map, then a sum: the same numbers, but oneDNN pads a lone output channel to a whole vector.
         maps = F.conv2d(pooled[None], self.conv.weight.transpose(0, 1), padding=3, groups=2)
         bias = self.conv.bias
         assert bias is not None
-        return torch.sigmoid(maps[0].sum(0) + bias)
+        return torch.sigmoid(maps.squeeze(0).sum(0) + bias)
 
 
 class LowRankGaussian(nn.Module):
@@ -60,6 +68,8 @@ class LowRankGaussian(nn.Module):
         super().__init__()
         self.rank = rank
         self.sampling = False
+        # Far past the sigmoid's saturation, this only keeps exp from overflowing into NaN gradients, in float16 too.
+        self.log_variance_bound = 20.0
         self.mean = nn.Linear(size, size)
         self.factor = nn.Linear(size, size * rank)
         self.log_diagonal = nn.Linear(size, size)
@@ -69,14 +79,19 @@ class LowRankGaussian(nn.Module):
                 parameter *= 0.1
 
     def forward(self, v: Tensor) -> Tensor:
-        mean = self.mean(v)
         if not (self.training or self.sampling):
-            return mean
-        factor = self.factor(v).view(-1, self.rank)
-        shared = factor @ torch.randn_like(factor[0])
-        # Far past the sigmoid's saturation, the bound only keeps exp from overflowing into NaN gradients.
-        deviation = torch.exp(0.5 * self.log_diagonal(v).clamp(max=30.0))
-        return mean + shared + deviation * torch.randn_like(mean)
+            return self.mean(v)
+        # The three layers as one, which a GPU runs in two thirds of the launches.
+        weight = torch.cat([self.mean.weight, self.factor.weight, self.log_diagonal.weight])
+        bias = torch.cat([self.mean.bias, self.factor.bias, self.log_diagonal.bias])
+        size = v.shape[-1]
+        mean, factor, log_diagonal = F.linear(v.reshape(-1, size), weight, bias).split(
+            [size, size * self.rank, size], 1
+        )
+        factor = factor.unflatten(1, (size, self.rank))
+        shared = torch.baddbmm(mean.unsqueeze(2), factor, torch.randn_like(factor[:, 0]).unsqueeze(2)).squeeze(2)
+        deviation = torch.exp(0.5 * F.hardtanh(log_diagonal, -math.inf, self.log_variance_bound))
+        return (shared + deviation * torch.randn_like(mean)).view_as(v)
 
 
 class SliceGate(nn.Module):
@@ -89,5 +104,5 @@ class SliceGate(nn.Module):
         self.gaussian = LowRankGaussian(num_slices, rank) if uncertainty else nn.Identity()
 
     def forward(self, pooled: Tensor) -> Tensor:
-        v = self.mlp(resize_along_slices(pooled, self.num_slices)).sum(0)
-        return resize_along_slices(torch.sigmoid(self.gaussian(v))[None], pooled.shape[1])[0]
+        v = self.mlp(resize_along_slices(pooled, self.num_slices)).sum(-2)
+        return resize_along_slices(torch.sigmoid(self.gaussian(v)), pooled.shape[-1])

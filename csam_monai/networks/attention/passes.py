@@ -2,6 +2,9 @@
 
 Each pass hands the features on to the next. That chains the three in the graph, so each backward pass works in the
 buffer that the last pass made for its gradient. Work goes block by block, so that a block is fetched from memory once.
+
+A backward pass that is itself differentiated uses plain operations instead. Those start again from the block's own
+input, so that nothing but the next pass ever sends a gradient to the features that are handed on.
 """
 
 from collections.abc import Iterator
@@ -11,7 +14,9 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.autograd.function import once_differentiable
+
+from csam_monai.networks.attention.pooling import pool_features
+from csam_monai.networks.eager import needs_plain_backward, plain_backward
 
 BLOCK_BYTES = 1 << 23
 LARGE_BYTES = 1 << 22
@@ -70,6 +75,15 @@ def _by_channel(rows: list[Tensor], dtype: torch.dtype) -> Tensor:
     return torch.cat([block.permute(0, 2, 3, 1) for block in rows]).flatten(0, 2).to(dtype)
 
 
+def _pool_plainly(features: Tensor) -> Tensor:
+    return pool_features(features, [-4, -2, -1])
+
+
+def _gate_plainly(features: Tensor, gate: Tensor) -> tuple[Tensor, Tensor]:
+    gated = features * gate.to(features.dtype)[:, None, None]
+    return gated, pool_features(gated, [-3]).to(gate.dtype)
+
+
 class PoolChannels(torch.autograd.Function):
     """The features -> the same, and (2, C): each channel's maximum and mean, in `dtype`."""
 
@@ -81,9 +95,10 @@ class PoolChannels(torch.autograd.Function):
         return features.view_as(features), torch.stack([maxima.amax(0), means.mean(0)])
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor, grad_pooled: Tensor) -> tuple[Tensor, None]:
         features, maxima = ctx.saved_tensors
+        if needs_plain_backward(grad, grad_pooled):
+            return grad + plain_backward(_pool_plainly, [features], [grad_pooled.to(grad.dtype)])[0], None
         grad_peak, grad_mean = grad_pooled.to(grad.dtype)
         grad.add_(grad_mean[:, None, None], alpha=len(grad_mean) / grad.numel())
         winners, height = maxima.max(0).indices, features.shape[2]
@@ -92,23 +107,30 @@ class PoolChannels(torch.autograd.Function):
 
 
 class GateChannels(torch.autograd.Function):
-    """The features and a gate (C) -> their product, and its maximum and mean over channels, each (L, H, W)."""
+    """The features and a gate (C) -> their product, and its maximum and mean over channels (2, L, H, W).
+
+    The gradient goes to `handed_on`, which holds the same values as `features`.
+    """
 
     @staticmethod
-    def forward(ctx: Any, features: Tensor, gate: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(ctx: Any, handed_on: Tensor, gate: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
         factor = gate.to(features.dtype)[:, None, None]
-        ctx.save_for_backward(features, factor)
+        ctx.save_for_backward(features, gate)
         gated = _buffer_like(features)
         peaks, totals = [], []
         for block, into in _blocks(features, gated):
             peaks.append(_channel_maxima(torch.mul(block, factor, out=into)))
             totals.append(into.sum(1))
-        return gated, torch.cat(peaks).to(gate.dtype), torch.cat(totals).to(gate.dtype).div_(len(gate))
+        maps = torch.stack([torch.cat(peaks), torch.cat(totals)]).to(gate.dtype)
+        maps[1].div_(len(gate))
+        return gated, maps
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor, grad_peak: Tensor, grad_mean: Tensor) -> tuple[Tensor, Tensor]:
-        features, factor = ctx.saved_tensors
+    def backward(ctx: Any, grad: Tensor, grad_maps: Tensor) -> tuple[Tensor | None, ...]:
+        features, gate = ctx.saved_tensors
+        if needs_plain_backward(grad, grad_maps):
+            return *plain_backward(_gate_plainly, [features, gate], [grad, grad_maps]), None
+        factor, (grad_peak, grad_mean) = gate.to(features.dtype)[:, None, None], grad_maps
         # Only the pixels that won a later maximum have a gradient, so only they need their channel found.
         pixels = grad_peak.nonzero(as_tuple=True)
         channels = _at_pixels(features, *pixels).mul_(factor.view(-1)).max(1).indices
@@ -118,7 +140,7 @@ class GateChannels(torch.autograd.Function):
         for block, grad_block, block_share in _blocks(features, grad, share):
             rows.append(_row_means(torch.mul(grad_block.add_(block_share), block, out=scratch[: len(block)])))
             grad_block.mul_(factor)
-        return grad, _by_channel(rows, grad_mean.dtype).sum(0) * features.shape[3]
+        return grad, _by_channel(rows, grad_mean.dtype).sum(0) * features.shape[3], None
 
 
 class GatePixels(torch.autograd.Function):
@@ -126,17 +148,18 @@ class GatePixels(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, gated: Tensor, weights: Tensor, features: Tensor, gate: Tensor) -> Tensor:
-        factor = weights.to(gated.dtype).unsqueeze(1)
-        ctx.save_for_backward(factor, features, gate.to(gated.dtype)[:, None, None])
+        ctx.save_for_backward(weights, features, gate)
         ctx.mark_dirty(gated)
-        return gated.mul_(factor)
+        return gated.mul_(weights.to(gated.dtype).unsqueeze(1))
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        factor, features, gate = ctx.saved_tensors
+        weights, features, gate = ctx.saved_tensors
+        factor, gate = weights.to(grad.dtype).unsqueeze(1), gate.to(grad.dtype)[:, None, None]
+        if needs_plain_backward(grad):
+            return grad * factor, (grad * features * gate).sum(1), None, None
         grad_gated, grad_weights = _buffer_like(features), torch.empty_like(factor)
-        for block, grad_block, weights, into, into_weights in _blocks(features, grad, factor, grad_gated, grad_weights):
+        for block, grad_block, scale, into, into_weights in _blocks(features, grad, factor, grad_gated, grad_weights):
             torch.sum(torch.mul(grad_block, block, out=into).mul_(gate), 1, keepdim=True, out=into_weights)
-            torch.mul(grad_block, weights, out=into)
+            torch.mul(grad_block, scale, out=into)
         return grad_gated, grad_weights.squeeze(1), None, None

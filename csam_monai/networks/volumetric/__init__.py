@@ -37,14 +37,18 @@ def _vnet(
     return nn.Sequential(nn.Conv3d(in_channels, 16, 1), nets.VNet(3, 16, out_channels, **options))
 
 
+USUAL_FEATURES = (32, 64, 128, 256, 512)
+
+
 class Rival(NamedTuple):
     build: Callable[..., nn.Module]
     size_multiple: int | None = None  # where the design fixes it; otherwise it follows from the number of levels
     takes_patch: bool = False  # the backbones' 3D twins fold pixels as they do
+    features: Sequence[int] = USUAL_FEATURES  # channels per level, where the design leaves them open
 
 
 RIVALS_3D = {
-    **{f"{name}3d": Rival(_in_3d(name), takes_patch=True) for name in BACKBONES},
+    **{f"{name}3d": Rival(_in_3d(name), takes_patch=True, features=BACKBONES[name][1]) for name in BACKBONES},
     "resunet3d": Rival(lambda c, k, size, f, **o: nets.UNet(3, c, k, f, [2] * (len(f) - 1), num_res_units=2, **o)),
     "seresnet3d": Rival(lambda c, k, size, f: WithHeads(SEResUNet(c, f), k)),
     "attentionunet3d": Rival(lambda c, k, size, f, **o: nets.AttentionUnet(3, c, k, f, [2] * (len(f) - 1), **o)),
