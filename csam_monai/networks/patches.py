@@ -10,7 +10,9 @@ def fold(slices: Tensor, patch: int) -> Tensor:
 
 
 def unfold(slices: Tensor, patch: int) -> Tensor:
+    """The inverse of `fold`, contiguous. `pixel_shuffle` would need a second copy for that."""
     if patch == 1:
         return slices
-    # The CPU shuffles contiguous memory faster, even with the copy.
-    return F.pixel_shuffle(slices.contiguous() if slices.device.type == "cpu" else slices, patch)
+    count, _, height, width = slices.shape
+    squares = slices.view(count, -1, patch, patch, height, width).permute(0, 1, 4, 2, 5, 3)
+    return squares.reshape(count, -1, height * patch, width * patch)

@@ -114,7 +114,7 @@ class SliceSegmenter(Network):
     def training_outputs(self, x: Tensor) -> list[Tensor]:
         """Logits of every head, for a loss that supervises them all. The first is what `forward` returns."""
         check_size(x, self.in_channels, self.size_multiple)
-        if len(x) == 1 or self._shares_a_pass(x):
+        if self._shares_a_pass(x):
             return self._in_one_pass(x, every_head=True)
         volumes = [self.decode(self.encode(volume), every_head=True) for volume in x]
-        return [torch.stack(head) for head in zip(*volumes, strict=True)]
+        return [torch.stack(head) if len(head) > 1 else head[0][None] for head in zip(*volumes, strict=True)]

@@ -1,7 +1,9 @@
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from monai.data import MetaTensor, list_data_collate
 
 from csam_monai.deploy.graphs import save_graph
 from csam_monai.errors import CsamError
@@ -10,7 +12,9 @@ from csam_monai.networks.attention import ATTENTIONS, CAT, SA
 from csam_monai.networks.attention.cat import CrossSliceBlock
 from csam_monai.networks.backbones import BACKBONES
 from csam_monai.networks.backbones.norm import NORMS
+from csam_monai.networks.patches import unfold
 from csam_monai.networks.shallow_volumes import pad_shallow_volumes
+from csam_monai.networks.shared_pass import shared_by
 from csam_monai.networks.volumetric import RIVALS_3D
 from scripts.benchmarks import literal
 
@@ -132,6 +136,40 @@ def test_large_features_do_not_overflow_float16(build):
     run = {CSAM: lambda x: layer(x[None]), CrossSliceBlock: lambda x: layer._normalise(x, 0)}.get(type(layer), layer)
     expected = run(x.float())
     assert (run(x) - expected).norm() < 0.01 * expected.norm()
+
+
+def folded_unet():
+    return SliceSegmenter(1, 2, 3, features=(4, 6), patch=2, backbone_options={"norm": "volume"}).eval()
+
+
+def test_unfolding_is_pixel_shuffle():
+    x = torch.randn(2, 18, 4, 5)
+    for slices in (x, x.to(memory_format=torch.channels_last)):
+        assert torch.equal(unfold(slices, 3), torch.nn.functional.pixel_shuffle(x, 3))
+
+
+@pytest.mark.parametrize("volumes", [1, 2])
+@pytest.mark.parametrize("build", [folded_unet, lambda: SliceSegmenter(1, 2, 3, features=(8, 8)).eval()])
+def test_a_collated_batch_of_meta_tensors_passes_every_way(volumes, build):
+    network, x = build(), torch.randn(volumes, 1, 32, 32, 3)
+    batch, expected = list_data_collate([MetaTensor(volume) for volume in x]), network(x)
+    for found in (network(batch), network.training_outputs(batch)[0], network._in_one_pass(batch, True)[0]):
+        assert isinstance(found, MetaTensor)
+        found.sum().backward()
+        torch.testing.assert_close(found.as_tensor(), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_shared_pass_in_one_thread_leaves_others_alone():
+    network, x = folded_unet(), torch.randn(1, 1, 8, 8, 4)
+    expected = network(x)
+    with shared_by(2), ThreadPoolExecutor(1) as pool:
+        assert torch.equal(pool.submit(network, x).result(), expected)
+        assert not torch.allclose(network(x), expected)
+
+
+def test_the_network_compiles_as_one_graph():
+    network, x = folded_unet(), torch.randn(1, 1, 8, 8, 3)
+    torch.testing.assert_close(torch.compile(network, backend="eager", fullgraph=True)(x), network(x))
 
 
 def test_errors_give_the_rule_and_the_remedy():

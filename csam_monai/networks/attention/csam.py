@@ -1,5 +1,7 @@
 """The cross-slice attention module of Hung et al., WACV 2024 (arXiv:2311.04942)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -59,6 +61,9 @@ class CSAM(nn.Module):
         if torch.jit.is_scripting():
             return self._refine_plainly(x)
         else:
+            if hasattr(x, "as_tensor"):  # MONAI's MetaTensor makes every result a view, which cannot change in place
+                meta_tensor: Any = x
+                return type(meta_tensor)(self._refine(meta_tensor.as_tensor())).copy_meta_from(x)
             with torch.autocast(x.device.type, enabled=False):
                 return self._refine_in_passes(x) if use_cpu_kernels(x) else self._refine_plainly(x)
 

@@ -76,7 +76,9 @@ class InstanceNormAct(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if not torch.jit.is_scripting():
-            if use_cpu_kernels(x) and x[0].numel() >= SMALLEST_FUSED_SLICE and x._base is None:
+            # Autograd lets no function with two outputs overwrite a view.
+            may_overwrite = use_cpu_kernels(x) and not (x.requires_grad and x._base is not None)
+            if may_overwrite and x.shape[1:].numel() >= SMALLEST_FUSED_SLICE:
                 return _InstanceNormInPlace.apply(x)[0]
         return F.leaky_relu(F.instance_norm(x), self.slope)
 
