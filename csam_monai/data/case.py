@@ -6,16 +6,9 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from csam_monai.io import Source
-from csam_monai.io.read import stem
-
-_PART_OF_PATIENT = re.compile(
-    r"([_\-. ](frame\d+|4d|ed|es|ax|axial|tra|transverse|sag|sagittal|cor|coronal))+$", re.IGNORECASE
-)
-_PICAI_STUDY = re.compile(r"(\d{5})_\d{7}")
 
 
 @dataclass(frozen=True)
@@ -28,12 +21,14 @@ class Case:
     label: Source | None = None
     answers: Mapping[str, int] = field(default_factory=dict)  # 1 or 0 for each of the task's questions that is known
     positive_slices: Sequence[int] | None = None
-    phase: str | None = None  # of a single frame of a cine: ED or ES
+    phase: str | None = None  # of a single frame of a cine: one of the task's phases
     visit: str = ""  # tells a patient's examinations apart; the frames of one examination share it
     site: str | None = None
     held_out: bool = False  # in the data set's own test part
     body: Mapping[str, float] = field(default_factory=dict)  # height_cm, weight_kg, heart_rate_bpm
     columns: Mapping[str, str] = field(default_factory=dict)  # the manifest's other cells, which results carry along
+    fault: str | None = None  # why the case cannot be read, where that is known before reading it
+    doubt: str | None = None  # why `patient` may be wrong; such a case can be predicted, but not put in a fold
 
     @property
     def labelled(self) -> bool:
@@ -52,17 +47,23 @@ def folded(name: object) -> str:
     return unicodedata.normalize("NFKC", str(name)).casefold().strip(". ")
 
 
-def patient_of(identifier: str) -> str:
-    """Where a data set names no patients: the identifier less a cardiac frame, a view or PI-CAI's study number."""
-    study = _PICAI_STUDY.match(identifier)
-    return study[1] if study else _PART_OF_PATIENT.sub("", identifier) or identifier
+def whole_number(text: str) -> str:
+    """Undoes what a spreadsheet does to an identifier: 10000.0 is 10000."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", text)
+
+
+def identifier_key(name: object) -> str:
+    """Equal for all spellings of one identifier, also after a spreadsheet has read it as a number."""
+    return re.sub(r"^0+(?=\d+$)", "", whole_number(folded(name)))
+
+
+def printable(text: object) -> str:
+    """With a question mark for each byte of a file name that is not UTF-8."""
+    return str(text).encode(errors="replace").decode()
 
 
 def as_case(record: Case | Mapping[str, str]) -> Case:
-    """MONAI Label and hand-written configs give {"image": path, "label": path}."""
-    if isinstance(record, Case):
-        return record
-    sources = {key: Source(Path(path)) for key, path in record.items() if key not in ("id", "patient")}
-    label = sources.pop("label", None)
-    identifier = record.get("id") or stem(next(iter(sources.values())).path)
-    return Case(identifier, record.get("patient") or patient_of(identifier), sources, label)
+    """One record alone. `as_cases` knows patients better, since it sees all the paths."""
+    from csam_monai.data.records import as_cases  # which is built on this module
+
+    return as_cases([record])[0]

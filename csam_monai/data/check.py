@@ -13,9 +13,9 @@ from tqdm import tqdm
 
 from csam_monai.data.case import Case
 from csam_monai.data.facts import Facts
-from csam_monai.data.task import QUESTIONS, Task
+from csam_monai.data.task import Task
 from csam_monai.errors import CsamError, explain, fault, listing, raise_all
-from csam_monai.io import BLANK, read_scan
+from csam_monai.io import BLANK, Source, read_scan
 from csam_monai.runtime import rank
 
 MOST_DISAGREEMENT = 0.2  # between two readings of one scan, as a share of the first's voxels
@@ -33,41 +33,54 @@ def _twins(checked: Iterable[tuple[Case, Facts]]) -> list[list[Case]]:
     return [cases for cases in by_image.values() if len(cases) > 1]
 
 
+def _stored_voxels(mask: Source) -> np.ndarray:
+    files = [Source(path) for _, path in sorted(mask.parts.items())] if mask.parts else [mask]
+    return np.concatenate([read_scan(file).array.ravel() for file in files])
+
+
 def _annotated_twice(first: Case, second: Case) -> bool:
-    """Two readings of one scan, as ACDC has. Equal masks are a copy, and unlike ones a mix-up."""
-    if first.label in (None, BLANK) or second.label in (None, BLANK):
+    """Two readings of one scan, as public data sets have. Equal masks are a copy, and unlike ones a mix-up."""
+    if first.label is None or second.label is None or BLANK in (first.label, second.label):
         return False
-    a, b = (read_scan(case.label).array for case in (first, second) if case.label)
+    try:
+        a, b = _stored_voxels(first.label), _stored_voxels(second.label)
+    except CsamError:  # a form of mask that means nothing without its image
+        return False
     return a.shape == b.shape and 0 < (a != b).sum() < MOST_DISAGREEMENT * np.count_nonzero(a)
 
 
-def _set_faults(task: Task, checked: list[tuple[Case, Facts]]) -> Iterator[CsamError]:
+def _duplicate_faults(checked: list[tuple[Case, Facts]]) -> Iterator[CsamError]:
     for first, *others in _twins(checked):
         if not all(_annotated_twice(first, other) for other in others):
+            found = f"the same image as {listing(map(_source, others))}"
             remedy = "Remove the duplicates: they would be trained on and scored."
+            yield fault(_source(first), found=found, expected="each image once", remedy=remedy)
+
+
+def _spacing_faults(task: Task, checked: list[tuple[Case, Facts]]) -> Iterator[CsamError]:
+    if not checked:
+        return
+    # One CT is reconstructed at anything from 0.5 to 5 mm, so its slice spacing proves nothing.
+    axes = slice(2) if task.inputs[task.first_input] == "ct" else slice(3)
+    usual = np.median([facts.spacing for _, facts in checked], axis=0)
+    for case, facts in checked:
+        ratios = (np.array(facts.spacing) / usual)[axes]
+        if max(ratios.max(), 1 / ratios.min()) > ODD_SPACING_FACTOR:
+            found, expected = (" x ".join(f"{mm:.3g}" for mm in sizes) for sizes in (facts.spacing, usual))
             yield fault(
-                _source(first),
-                found=f"the same image as {listing(map(_source, others))}",
-                expected="each image once",
-                remedy=remedy,
+                _source(case),
+                found=f"a spacing of {found} mm",
+                expected=f"about {expected}, like the others",
+                remedy="Correct its header, or leave it out.",
             )
-    if checked and not task.classifies:  # CT is resampled along all three axes
-        usual = np.median([facts.spacing for _, facts in checked], axis=0)
-        for case, facts in checked:
-            if np.abs(np.log(np.array(facts.spacing) / usual)).max() > np.log(ODD_SPACING_FACTOR):
-                found, expected = (" x ".join(f"{mm:.3g}" for mm in sizes) for sizes in (facts.spacing, usual))
-                yield fault(
-                    _source(case),
-                    found=f"a spacing of {found} mm",
-                    expected=f"about {expected}, like the others",
-                    remedy="Correct its header, or leave it out.",
-                )
 
 
 def check_cases(cases: Sequence[Case], task: Task, examine: Callable[[Case], Facts]) -> list[Facts]:
     """Each case's facts, from `examine`. Raises one error that lists every fault."""
 
     def attempt(case: Case) -> Facts | str:
+        if case.fault:
+            return case.fault
         try:
             return examine(case)
         except Exception as error:
@@ -81,7 +94,8 @@ def check_cases(cases: Sequence[Case], task: Task, examine: Callable[[Case], Fac
     finally:
         pool.shutdown(cancel_futures=True)
     checked = [(case, facts) for case, facts in zip(cases, results, strict=True) if not isinstance(facts, str)]
-    raise_all([*(result for result in results if isinstance(result, str)), *map(str, _set_faults(task, checked))])
+    faults = [result for result in results if isinstance(result, str)]
+    raise_all(map(str, [*faults, *_duplicate_faults(checked), *_spacing_faults(task, checked)]))
     return [facts for _, facts in checked]
 
 
@@ -106,7 +120,7 @@ def describe(cases: Sequence[Case], facts: Sequence[Facts], task: Task) -> str:
         lines.append(
             f"label {name}: in {len(present)} of {len(volumes)} masks" + (f", ml: {spread(present)}" if present else "")
         )
-    for question in QUESTIONS if task.classifies else ():
+    for question in task.questions:
         answers = Counter(case.answers.get(question) for case in cases)
         lines.append(f"label {question}: {answers[1]} yes, {answers[0]} no, {answers[None]} missing")
     for twins in _twins(zip(cases, facts, strict=True)):

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from csam_monai.data.case import Case, folded
-from csam_monai.errors import CsamError, fault, listing
-from csam_monai.files import read_record
+from csam_monai.data.patients import refuse_doubt
+from csam_monai.data.splits_file import Groups, read_groups
+from csam_monai.errors import CsamError, listing
 
 FOLDS = 5
 # Fixed, so that runs with different --seed are scored on the same cases. It also gives nnU-Net's folds on ACDC.
 SPLIT_SEED = 1234
-Groups = dict[str, list[str]]  # fold_0, fold_1, ... and perhaps test -> patients
 
 
 def _shuffled_by_class(cases: Sequence[Case]) -> list[list[str]]:
+    """A patient's class is the most questions that one of their cases answers with yes."""
     classes: dict[str, int] = defaultdict(int)
     for case in cases:
-        severity = case.answers.get("appendicitis", 0) + case.answers.get("complicated", 0)
-        classes[case.patient] = max(classes[case.patient], severity)
+        classes[case.patient] = max(classes[case.patient], sum(case.answers.values()))
     patients = sorted(classes)
     np.random.RandomState(SPLIT_SEED).shuffle(patients)
     return [[patient for patient in patients if classes[patient] == value] for value in sorted(set(classes.values()))]
@@ -56,27 +55,13 @@ def make_groups(cases: Sequence[Case], holdout: Sequence[float] | None = None, t
     return {"fold_0": sorted(validation), "test": sorted(test)}
 
 
-def read_groups(path: Path, cases: Sequence[Case]) -> Groups:
-    record = {key: value for key, value in read_record(path).items() if re.fullmatch(r"fold_\d+|test", key)}
-    if not record or not all(isinstance(value, list) for value in record.values()):
-        expected = '{"fold_0": [validation patients], ...}'
-        raise fault(path, found="no lists of patients", expected=expected, remedy="Write it in that form.")
-    spelling = {folded(case.patient): case.patient for case in cases}
-    groups = {key: [spelling.get(folded(name), str(name)) for name in names] for key, names in record.items()}
-    counts = Counter(name for names in groups.values() for name in set(names))
-    if repeated := [name for name, count in counts.items() if count > 1]:
-        raise fault(
-            path, found=f"{listing(repeated)} in several folds", expected="each patient once", remedy="Correct it."
-        )
-    return groups
-
-
 class Split:
     """The cases for `train` and for `validation`. Patients in the `test` group are in neither.
 
     Args:
         fold: a number; `test`; or `all` to train on every patient outside the test group, without validation.
-        splits: a JSON file of groups, such as a run's split.json. The default is `make_groups`.
+        splits: a JSON file of groups, such as a run's split.json or nnU-Net's splits_final.json.
+            The default is `make_groups`.
     """
 
     def __init__(
@@ -87,40 +72,42 @@ class Split:
         holdout: Sequence[float] | None = None,
         test_site: str | None = None,
     ) -> None:
-        self.groups = make_groups(cases, holdout, test_site) if splits is None else read_groups(Path(splits), cases)
         if splits is not None and test_site is not None:
             raise CsamError("--splits and --test_site both fix the test patients. Give one of them.")
+        if fold != "all" or splits is not None or holdout is not None or any(case.held_out for case in cases):
+            refuse_doubt(cases)
+        self.groups = make_groups(cases, holdout, test_site) if splits is None else read_groups(Path(splits), cases)
         held_out = {case.patient for case in cases if case.held_out}
         if unlisted := held_out.difference(*self.groups.values()):
             self.groups["test"] = sorted({*self.groups.get("test", ()), *unlisted})
-        chosen = set() if fold == "all" or not cases else self._patients(fold, {case.patient for case in cases}, splits)
+        chosen = set() if fold == "all" or not cases else _patients_in(self.groups, fold, cases)
         excluded = chosen | set(self.groups.get("test", ()))
         self.validation = [case for case in cases if case.patient in chosen]
         self.train = [case for case in cases if case.patient not in excluded]
         self.not_for_training = [case for case in cases if case.patient in excluded]
 
-    def _patients(self, fold: int | str, known: set[str], splits: str | Path | None) -> set[str]:
-        name = "test" if fold == "test" else f"fold_{fold}"
-        if not self.groups.get(name):
-            choices = listing(key.removeprefix("fold_") for key, names in self.groups.items() if names)
-            raise CsamError(
-                f"--fold {fold} has no patients (the data set has {len(known)}). Choose from: {choices}, all."
-            )
-        if unknown := sorted(set(self.groups[name]) - known):
-            raise fault(
-                splits,
-                found=f"{listing(unknown)} in {name}",
-                expected=f"labelled patients of this data set, such as {listing(sorted(known), 2)}",
-                remedy="Correct the file or --dataset_dir.",
-            )
-        return set(self.groups[name])
+
+def _group_name(fold: int | str) -> str:
+    return "test" if fold == "test" else f"fold_{fold}"
+
+
+def _patients_in(groups: Groups, fold: int | str, cases: Sequence[Case]) -> set[str]:
+    if not groups.get(_group_name(fold)):
+        choices = listing(key.removeprefix("fold_") for key, names in groups.items() if names)
+        count = len({case.patient for case in cases})
+        raise CsamError(f"--fold {fold} has no patients (the data set has {count}). Choose from: {choices}, all.")
+    return set(groups[_group_name(fold)])
 
 
 def cases_to_score(cases: Sequence[Case], fold: int | str | None, splits: str | None, bundle_root: str) -> list[Case]:
     """Every case, or one fold's. A bundle inside its run uses that run's split."""
-    if fold in (None, "all"):
+    if fold is None or fold == "all":
         if splits is not None and fold is None:
             raise CsamError("--splits has no effect without --fold. Add --fold N, or drop it to score every case.")
         return list(cases)
     saved = Path(bundle_root).parent / "split.json"
-    return Split(cases, fold, splits or (saved if saved.is_file() else None)).validation
+    if splits is not None or not saved.is_file() or not cases:
+        return Split(cases, fold, splits).validation
+    # Nobody typed this file, and the other folds' scans need not be at hand.
+    chosen = _patients_in(read_groups(saved, cases, only=_group_name(fold)), fold, cases)
+    return [case for case in cases if case.patient in chosen]

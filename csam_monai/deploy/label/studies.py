@@ -11,7 +11,7 @@ from monailabel.datastore.local import LocalDatastore
 
 from csam_monai.data import Case, find_cases
 from csam_monai.data.case import as_case
-from csam_monai.data.layouts.loose import Named
+from csam_monai.data.layouts.loose import is_first_input
 from csam_monai.data.task import Task
 from csam_monai.io import Source
 
@@ -28,13 +28,9 @@ class Studies(LocalDatastore):
 
     def _list_files(self, path: str, patterns: Any) -> dict[str, str]:
         files = {name: file for name, file in super()._list_files(path, patterns).items() if not name.startswith(".")}
-        if Path(path).resolve() != self.folder.resolve() or "t2" not in self.task.inputs.values():
+        if Path(path).resolve() != self.folder.resolve():
             return files
-        return {
-            name: file
-            for name, file in files.items()
-            if Named.parse(self.folder / name, self.folder).role in (None, "t2")
-        }
+        return {name: file for name, file in files.items() if is_first_input(self.folder / name, self.task)}
 
     def case_of(self, image: str) -> Case:
         """By file names, or by the folder's manifest.csv. An uploaded file is a case of its own."""
