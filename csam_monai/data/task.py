@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 from csam_monai.data.conventions import Conventions
 from csam_monai.errors import CsamError, choose
 from csam_monai.geometry import Grid, Stack
-from csam_monai.io.mask_rules import MaskRules
+from csam_monai.io.mask_rules import IGNORED, MaskRules
+from csam_monai.io.mask_values import Legend, stated_values
 from csam_monai.io.scan import Scan
 
 KINDS = ("mr", "cine", "t2", "hbv", "adc", "ct", "calibrated")
@@ -25,7 +26,7 @@ class Task:
         name: the bundle's.
         inputs: manifest column -> kind of scan (`KINDS`), in channel order. The first sets the grid.
         labels: structure -> value in the masks, 1 to N. Only a task that has `questions` may have none.
-        label_values: value in the user's masks -> label, where they differ.
+        label_values: value or name in the user's masks -> label, 0 or "ignore". It overrules what the masks say.
         series: the DICOM series to take, by number or description; a dict for several inputs.
         trained_on: what training saw (`pixel_mm`, `slice_mm`, `views`, `questions`). A run writes it into its bundle.
         spacing_tolerance: a scan whose spacing lies further than this factor outside the trained range is refused.
@@ -42,7 +43,7 @@ class Task:
     name: str
     inputs: Mapping[str, str]
     labels: Mapping[str, int] = field(default_factory=dict)
-    label_values: Mapping[Any, int] | None = None
+    label_values: Mapping[Any, int | str] | None = None
     series: Any = None
     trained_on: Mapping[str, Any] | None = None
     spacing_tolerance: float = 2.0
@@ -54,8 +55,13 @@ class Task:
             choose("kind of input", kind, dict.fromkeys([*KINDS, *self.mask_inputs]))
         if not isinstance(self.labels, Mapping) or set(self.labels.values()) != set(range(1, len(self.labels) + 1)):
             raise CsamError(f'--labels is {self.labels!r}; number the structures from 1, as in {{"a": 1, "b": 2}}.')
-        if not set(self.mask_values.values()) <= {0, *self.labels.values()}:
-            raise CsamError(f"--label_values {self.label_values} maps to a value that is not among {self.labels}.")
+        if not self.labels and not self.questions:
+            raise CsamError("The task has no labels. Name at least one structure, as in --labels '{\"a\": 1}'.")
+        if len(self.labels) >= IGNORED:
+            raise CsamError(f"--labels names {len(self.labels)} structures; the limit is {IGNORED - 1}.")
+        if self.inputs[self.first_input] in self.mask_inputs:
+            raise CsamError(f"--inputs begins with the mask {self.first_input}; put an image first, to set the grid.")
+        stated_values(self.label_values, self.labels)
         if isinstance(self.series, Mapping):
             for name in self.series:
                 choose("input in --series", name, self.inputs)
@@ -76,10 +82,11 @@ class Task:
     def first_input(self) -> str:
         return next(iter(self.inputs))
 
-    @property
-    def mask_values(self) -> dict[int, int]:
-        same = {value: value for value in self.labels.values()}
-        return same | {int(stored): label for stored, label in (self.label_values or {}).items()}
+    def legend(self, kind: str | None = None) -> Legend:
+        """What the values mean in the task's masks, or in its mask inputs of this kind."""
+        if kind is None:
+            return Legend(self.labels, self.mask_rules, stated_values(self.label_values, self.labels))
+        return Legend(self.mask_inputs[kind], self.mask_rules)
 
     def stack_of(self, grid: Grid) -> Stack:
         """The working orientation of a scan."""
@@ -90,6 +97,9 @@ class Task:
 
     def check_input(self, name: str, scan: Scan) -> None:
         """Refuse an input that is sound for its kind but cannot serve this task."""
+
+    def remedy_for_missing(self, name: str) -> str:
+        return "Add it."
 
     def series_for(self, name: str) -> str | None:
         chosen = self.series if name == self.first_input else None

@@ -2,10 +2,13 @@
 
 import re
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from csam_monai.errors import fault
 from csam_monai.io.scan import LPS_TO_RAS, Scan, check_shape, make_scan
 
 
@@ -19,12 +22,58 @@ def _verify_checksum(path: Path, size: int) -> None:
             raise EOFError("its compressed data do not end where they should")
 
 
-def read_itk(path: Path) -> Scan:
+@dataclass(frozen=True)
+class Segment:
+    """A structure in a segmentation that 3D Slicer saved."""
+
+    name: str
+    layer: int
+    value: int
+
+
+def _opened(path: Path) -> Any:
     import SimpleITK as sitk
 
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
+    return reader
+
+
+def _segments(reader: Any) -> list[Segment]:
+    fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.startswith("Segment")}
+    numbers = sorted({int(found[1]) for key in fields if (found := re.match(r"Segment(\d+)_", key))})
+    # Before version 4.11, Slicer gave each segment a binary layer of its own and named neither layer nor value.
+    return [
+        Segment(
+            fields.get(f"Segment{number}_Name", ""),
+            int(fields.get(f"Segment{number}_Layer", number)),
+            int(fields.get(f"Segment{number}_LabelValue", 1)),
+        )
+        for number in numbers
+    ]
+
+
+def segments_in(path: Path) -> list[Segment]:
+    return _segments(_opened(path))
+
+
+def read_segmentation(path: Path) -> Scan:
+    """Slicer's layers, along the fourth axis if there are several."""
+    return _scan(path, _opened(path))
+
+
+def read_itk(path: Path) -> Scan:
+    reader = _opened(path)
+    if any(segment.layer for segment in _segments(reader)):  # they would pass for the frames of a cine
+        remedy = "Give it as the case's mask."
+        raise fault(path, found="a 3D Slicer segmentation in layers", expected="an image", remedy=remedy)
+    return _scan(path, reader)
+
+
+def _scan(path: Path, reader: Any) -> Scan:
+    import SimpleITK as sitk
+
     dims, components = reader.GetDimension(), reader.GetNumberOfComponents()
     check_shape(path, reader.GetSize() if dims < 3 else (*reader.GetSize(), components))
     image = reader.Execute()

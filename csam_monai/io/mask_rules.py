@@ -19,8 +19,8 @@ class Impossible:
     mend: Mapping[int, int]
 
 
-# Takes the label array, its grid, the labels, and whether the grid's directions are the patient's.
-AnatomyCheck = Callable[[np.ndarray, Grid, Mapping[str, int], bool], Impossible | None]
+# Takes labels with their slices last, a grid of their spacing and directions, and the task's labels.
+AnatomyCheck = Callable[[np.ndarray, Grid, Mapping[str, int]], Impossible | None]
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,12 @@ class MaskRules:
         synonyms: label -> a pattern for its other names.
         background: a pattern for structures that are known to be none of the labels.
         unnamed: stored value -> label, for values that have no name and are not a label's own.
+        repeated: labels that a scan can hold several of, each under a name of its own.
         anatomy: finds masks that no patient could have.
     """
 
     synonyms: Mapping[str, str] = field(default_factory=dict)
     background: str | None = None
     unnamed: Mapping[int, str] = field(default_factory=dict)
+    repeated: tuple[str, ...] = ()
     anatomy: AnatomyCheck | None = None

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import math
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ from nibabel.openers import ImageOpener
 
 from csam_monai.errors import fault
 from csam_monai.files import write_file
+from csam_monai.geometry import Grid
 from csam_monai.io.scan import Scan, check_shape, make_scan
 
 MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 BEST_DEFLATE_RATIO = 1032
+QFORM_ROUNDING = 0.5  # voxels; a quaternion in single precision is coarse near a half turn
 FREE_TEXT = ("descrip", "aux_file", "intent_name", "db_name", "data_type", "unused_str")
 PREDICTED = b"csam_monai prediction "
 
@@ -35,6 +38,22 @@ def world_affine(path: Path, header: Any) -> np.ndarray:
         affine[:3, :3] *= pixdim
     affine[:3] *= MM_PER_UNIT.get(header.get_xyzt_units()[0], 1.0)
     return affine
+
+
+def rival_qform(scan: Scan) -> Grid | None:
+    """The qform's grid, where it is not the sform's. The sform is read here, but ITK and its viewers may take this."""
+    header = scan.header
+    if header is None or not (header["qform_code"] and header["sform_code"]):
+        return None
+    try:
+        affine = header.get_qform()
+    except ValueError:  # not a rotation, so nothing can have used it
+        return None
+    affine[:3] *= MM_PER_UNIT.get(header.get_xyzt_units()[0], 1.0)
+    if not np.isfinite(affine).all() or not np.linalg.det(affine):
+        return None
+    qform, corners = Grid(scan.grid.shape, affine), np.array(list(product(*((0, size) for size in scan.grid.shape))))
+    return qform if np.abs(scan.grid.indices_of(qform, corners) - corners).max() > QFORM_ROUNDING else None
 
 
 def read_nifti(path: Path) -> Scan:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import nibabel as nib
@@ -41,17 +43,24 @@ def _read(source: Source, kind: str, series: str | None) -> Scan:
     return read_dicom(path, kind, source.study, source.series or series)
 
 
-def read_scan(source: Source | Path | str, kind: str = "mr", series: str | None = None) -> Scan:
-    """`kind` (see `Task`) and `series` choose among a DICOM folder's series. The source's own series beats `series`."""
-    source = source if isinstance(source, Source) else Source(Path(source))
+@contextmanager
+def reading(source: Source) -> Iterator[None]:
+    """Names the file that a library fails on."""
     try:
-        scan = _read(source, kind, series)
+        yield
     except (CsamError, MemoryError, ImportError):
         raise
     except Exception as error:  # the readers raise a dozen kinds for a damaged file
         reason = (str(error).strip().splitlines() or [type(error).__name__])[-1]
         found = f"an unreadable, truncated or corrupt file ({reason})"
         raise fault(source, found=found, expected="a whole scan", remedy="Copy or export it again.") from None
+
+
+def read_scan(source: Source | Path | str, kind: str = "mr", series: str | None = None) -> Scan:
+    """`kind` (see `Task`) and `series` choose among a DICOM folder's series. The source's own series beats `series`."""
+    source = source if isinstance(source, Source) else Source(Path(source))
+    with reading(source):
+        scan = _read(source, kind, series)
     return scan if source.index is None else scan.volume(source.index)
 
 

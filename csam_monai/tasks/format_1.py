@@ -9,6 +9,9 @@ from csam_monai.tasks.heart.task import HeartTask
 from csam_monai.tasks.placenta.task import PlacentaTask
 from csam_monai.tasks.prostate.task import CancerTask, ZonesTask
 
+# The cancer bundle's default, which its `MaskRules` now hold. As an option it would overrule the names in masks.
+GRADES = {"2": 1, "3": 1, "4": 1, "5": 1}
+
 
 def task(*, inputs: Mapping[str, str], labels: Mapping[str, int] | None = None, **others: Any) -> Task:
     names = set(labels or ())
@@ -17,6 +20,8 @@ def task(*, inputs: Mapping[str, str], labels: Mapping[str, int] | None = None, 
         kind = AppendicitisTask
     elif "zones" in inputs.values() or "lesion" in names:
         kind = CancerTask
+        if others.get("label_values") == GRADES and "lesion" in names:
+            del others["label_values"]
     elif "cine" in inputs.values():
         kind = HeartTask
     elif "peripheral_zone" in names:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +14,29 @@ import torch
 from monai.transforms import Transform
 
 from csam_monai.data.facts import Facts
-from csam_monai.data.task import ZONES, Task
+from csam_monai.data.task import Task
 from csam_monai.errors import CsamError, fault, raise_all
-from csam_monai.geometry import Stack, resample
+from csam_monai.geometry import resample
 from csam_monai.io import BLANK, Scan, Source, read_scan
-from csam_monai.transforms.plausible import check_intensities, check_overlap, check_spacing, mask_labels
+from csam_monai.io.mask_grid import Reference, check_overlap
+from csam_monai.io.masks import IGNORED, check_values, read_labels
+from csam_monai.transforms.dark_slices import signal_warnings
+from csam_monai.transforms.plausible import check_in_view, check_intensities, check_spacing
+
+PHYSICAL_KINDS = ("adc", "ct", "calibrated")
 
 
 def fingerprint(array: np.ndarray) -> str:
     """Identifies an image by its voxels in the working orientation, whatever its name, format or storage order."""
     return hashlib.sha256((np.ascontiguousarray(array.T, np.float32) + np.float32(0)).data).hexdigest()[:16]
+
+
+@contextmanager
+def _noting(faults: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except CsamError as error:
+        faults.append(str(error))
 
 
 class LoadScansd(Transform):
@@ -32,7 +47,8 @@ class LoadScansd(Transform):
     about the case. All of a case's faults are raised together.
 
     Args:
-        zone_maker: makes the `zones` input from the first one where it is missing.
+        zone_maker: makes an input that is a mask from the first input, where it is missing. What it made is given
+            under `made`, by the input's name.
     """
 
     def __init__(self, *, task: Task, zone_maker: Callable[[Scan], Scan] | None = None) -> None:
@@ -51,70 +67,95 @@ class LoadScansd(Transform):
             sources = {name: channels.volume(i) for i, name in enumerate(list(self.task.inputs)[:count])} | sources
         return sources
 
-    def _aligned(self, name: str, source: Any, reference: Scan | None) -> tuple[Scan, np.ndarray]:
-        """The input as read, and its voxels on the reference's grid."""
-        scan, kind = self.read(name, source), self.task.inputs.get(name, "label")
-        is_mask = kind in ("label", "zones")
-        if is_mask:
-            values = self.task.mask_values if kind == "label" else {value: value for value in ZONES.values()}
-            array = mask_labels(scan, getattr(source, "values", None) or values)
-            if kind == "zones" and not array.any():
-                raise fault(scan.name, found="no prostate", expected="a zone mask", remedy="Give a mask of the zones.")
-        else:
-            check_intensities(scan, kind)
-            array = scan.array.astype(np.float32, copy=False)
-        if reference is None:
-            return scan, array
-        check_overlap(scan, reference, array if is_mask else None)
-        return scan, resample(array, scan.grid, reference.grid, nearest=is_mask)
-
     def label_on(self, reference: Scan, source: Any) -> np.ndarray:
-        """The label alone, on the reference's stored grid."""
-        return (
-            np.zeros(reference.grid.shape, np.uint8)
-            if source == BLANK
-            else self._aligned("label", source, reference)[1]
-        )
+        """The label alone, on the reference's stored grid. Voxels that nobody annotated are `IGNORED`."""
+        return self._label(reference, source)[0]
+
+    def _label(self, reference: Scan, source: Any) -> tuple[np.ndarray, list[str]]:
+        if source == BLANK:
+            return np.zeros(reference.grid.shape, np.uint8), []
+        return read_labels(source, reference, self.task.legend())
+
+    def _image(self, name: str, source: Any) -> Scan:
+        scan = self.read(name, source)
+        check_intensities(scan, self.task.inputs[name])
+        self.task.check_input(name, scan)
+        return scan
+
+    def _mask_input(self, name: str, source: Any, reference: Reference, made: bool) -> tuple[np.ndarray, list[str]]:
+        legend = self.task.legend(self.task.inputs[name])
+        if made:  # a model's mask may be poor, but it is not misnumbered
+            legend = replace(legend, rules=replace(legend.rules, anatomy=None))
+        mask, warnings = read_labels(source, reference, legend)
+        mask[mask == IGNORED] = 0
+        where = source.name if isinstance(source, Scan) else str(source)
+        if not mask.any():
+            expected = f"{' or '.join(legend.labels)} in the input {name}"
+            raise fault(where, found="an empty mask", expected=expected, remedy="Give a mask that shows them.")
+        for other in reference.others:
+            check_in_view(where, mask, reference.grid, other)
+        return mask, warnings
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         task, sources = self.task, self._sources(data)
-        reference, scans, arrays, faults = None, {}, {}, []
-        for name in (*task.inputs, *(["label"] if sources.get("label", BLANK) != BLANK else [])):
-            try:
-                if name not in sources and task.inputs[name] == "zones" and self.zone_maker is not None:
-                    if reference is None:
-                        continue
-                    sources[name] = self.zone_maker(reference)
-                if name not in sources:
-                    remedy = "Add it" + (", or give --zonal_bundle RUN to have it made." if name == "zones" else ".")
-                    expected = f"the inputs {', '.join(task.inputs)}"
-                    raise fault(data.get("id", data.get("image")), found=f"no {name}", expected=expected, remedy=remedy)
-                scans[name], arrays[name] = self._aligned(name, sources[name], reference)
-                reference = scans.get(task.first_input)
-            except CsamError as error:
-                faults.append(str(error))
-        raise_all(faults)
-        assert reference is not None
-        for name in (name for name, kind in task.inputs.items() if kind == "zones"):
-            for other in task.inputs:  # the gland must be inside every sequence
-                check_overlap(
-                    Scan(arrays[name], reference.grid, scans[name].name),
-                    scans[other],
-                    None if other == name else arrays[name],
+        masks = [name for name, kind in task.inputs.items() if kind in task.mask_inputs]
+        faults: list[str] = []
+        for name in task.inputs:
+            if name not in sources and not (name in masks and self.zone_maker):
+                where, expected = data.get("id", data.get("image")), f"the inputs {', '.join(task.inputs)}"
+                faults.append(
+                    str(fault(where, found=f"no {name}", expected=expected, remedy=task.remedy_for_missing(name)))
                 )
-        if sources.get("label") == BLANK:
-            arrays["label"] = self.label_on(reference, BLANK)
-        return {**data, **self._stacked(reference, arrays)}
 
-    def _stacked(self, scan: Scan, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-        is_ct = self.task.inputs[self.task.first_input] == "ct"
-        stack = Stack.of(scan.grid, scan.grid.axial_axis if is_ct else None)
+        images = {}
+        for name in task.inputs:
+            if name in sources and name not in masks:
+                with _noting(faults):
+                    images[name] = self._image(name, sources[name])
+        if task.first_input not in images:
+            if sources.get("label", BLANK) != BLANK:
+                with _noting(faults):
+                    check_values(sources["label"], task.legend())
+            raise_all(faults)
+        first, *others = images.values()
+        reference = Reference.of(first, others)
+
+        arrays, made, warnings = {}, {}, self._signal_warnings(images)
+        for name, scan in images.items():
+            with _noting(faults):
+                check_overlap(scan.name, scan.grid, reference)
+                arrays[name] = resample(scan.array.astype(np.float32, copy=False), scan.grid, first.grid, nearest=False)
+        for name in masks:
+            with _noting(faults):
+                if name not in sources and self.zone_maker:
+                    sources[name] = made[name] = self.zone_maker(first)
+                if name in sources:
+                    arrays[name], notes = self._mask_input(name, sources[name], reference, name in made)
+                    warnings += notes
+        if "label" in sources:
+            with _noting(faults):
+                arrays["label"], notes = self._label(reference, sources["label"])
+                warnings += notes
+        raise_all(faults)
+        return {**data, **self._stacked(reference, arrays, warnings), **({"made": made} if made else {})}
+
+    def _signal_warnings(self, images: Mapping[str, Scan]) -> list[str]:
+        warnings = []
+        for name, scan in images.items():
+            slice_axis = int(self.task.stack_of(scan.grid).orientation[:, 0].argmax())
+            found = signal_warnings(scan.array, slice_axis, physical=self.task.inputs[name] in PHYSICAL_KINDS)
+            warnings += [f"{name}: {warning}" if len(images) > 1 else warning for warning in found]
+        return warnings
+
+    def _stacked(self, scan: Scan, arrays: dict[str, np.ndarray], warnings: list[str]) -> dict[str, Any]:
+        stack = self.task.stack_of(scan.grid)
         check_spacing(scan.name, stack.grid, self.task)
         # Slices outermost in memory, as the files and the networks have them.
         image = np.empty((self.task.in_channels, *stack.grid.shape[::-1]), np.float32).transpose(0, 3, 2, 1)
         for channel, name in zip(image, self.task.inputs, strict=True):
             channel[:] = stack.from_stored(arrays[name])
-        facts = Facts(fingerprint(image[0]), list(stack.grid.shape), stack.grid.spacing.tolist(), scan.grid.plane)
+        shape, spacing = list(stack.grid.shape), stack.grid.spacing.tolist()
+        facts = Facts(fingerprint(image[0]), shape, spacing, self.task.view_of(scan.grid), warnings=warnings)
         result = {"image": torch.from_numpy(image), "scan": scan, "stack": stack, "facts": facts}
         # MONAI Label's writer reads the grid from here.
         result["image_meta_dict"] = {"spatial_shape": scan.grid.shape, "original_affine": scan.grid.affine}

@@ -1,4 +1,5 @@
 from csam_monai.data import Task
+from csam_monai.geometry import Grid
 from csam_monai.tasks.heart.layouts import CONVENTIONS
 from csam_monai.tasks.heart.masks import MASK_RULES
 
@@ -8,3 +9,7 @@ class HeartTask(Task):
 
     conventions = CONVENTIONS
     mask_rules = MASK_RULES
+    names_views = False
+
+    def view_of(self, grid: Grid) -> str:
+        return "short-axis"

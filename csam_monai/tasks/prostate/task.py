@@ -19,3 +19,8 @@ class CancerTask(Task):
     conventions = CANCER_CONVENTIONS
     mask_rules = CANCER_RULES
     mask_inputs: ClassVar[Mapping[str, Mapping[str, int]]] = {"zones": ZONES}
+
+    def remedy_for_missing(self, name: str) -> str:
+        if self.inputs[name] == "zones":
+            return "Add it, or give --zonal_bundle RUN to have it made."
+        return super().remedy_for_missing(name)
