@@ -4,15 +4,15 @@ import pytest
 import torch
 
 from csam_monai.data.canvas import Canvas, centred_grid
-from csam_monai.data.task import Task
 from csam_monai.errors import CsamError
 from csam_monai.geometry import Grid
 from csam_monai.io import Scan
 from csam_monai.tasks.appendicitis.phantoms import draw_abdomen
+from csam_monai.tasks.appendicitis.task import AppendicitisTask
 from csam_monai.transforms import AbdomenRegiond, LoadScansd
 from tests.test_geometry import ORDERS
 
-TASK = Task("t", {"image": "ct"})
+TASK = AppendicitisTask("t", {"image": "ct"})
 
 
 def region_of(array, affine, **more):
