@@ -27,6 +27,7 @@ LARGEST_TILE, LARGEST_LOCATOR = 320, 100  # pixels
 MARGIN = 1.5  # the close-up's side over the masks' extent
 LEAST_SIDE_MM = 100  # so that a small finding is seen among its neighbours
 JPEG_BLOCK, JPEG_QUALITY = 8, 80
+OBLIQUE = 0.4  # the cosine from which a second direction is named
 WINDOW_SAMPLES = 20_000
 AIR_HU, WINDOW_MARGIN_HU = -500, 200
 
@@ -39,14 +40,14 @@ class Sheet:
         planes: (N, rows, columns), uint8, as they are shown; slices vary fastest, then frames.
         size_mm: the width and height of a plane.
         box: a rectangle to draw on it: left, top, right and bottom, as shares of the plane.
-        sides: the patient's directions at its left and top edges, such as "RA".
+        sides: the patient's directions at its left and top edges, such as ("R", "A").
     """
 
     title: str
     planes: np.ndarray
     size_mm: Sequence[float]
     box: Sequence[float] | None = None
-    sides: str = ""
+    sides: Sequence[str] = ("", "")
 
 
 def _tiled(planes: np.ndarray) -> tuple[bytes, dict[str, Any]]:
@@ -65,7 +66,7 @@ def _tiled(planes: np.ndarray) -> tuple[bytes, dict[str, Any]]:
 def pack(images: Sequence[Sheet], locators: Sequence[Sheet], slices: Sequence[int], **details: Any) -> Preview:
     """The files of a preview. `locators` show where in the scan the `images` lie; `slices` numbers the images' planes.
 
-    The viewer also reads these `details`: frames, marks, layers, layer_size, key_slices and slice_weights.
+    The viewer also reads these `details`: slice_axis, frames, marks, layers, layer_size, key_slices and slice_weights.
     """
     files: Preview = {}
     description: dict[str, Any] = {"slices": list(slices), **details}
@@ -80,16 +81,22 @@ def pack(images: Sequence[Sheet], locators: Sequence[Sheet], slices: Sequence[in
     return files | {"preview.js": f"receivePreview({text});\n".encode()}
 
 
+def _slice_axis(stack: Stack) -> int:
+    """The stored axis that the stack has last."""
+    return int(stack.orientation[:, 0].argmax())
+
+
 def _as_shown(stack: Stack, array: np.ndarray) -> np.ndarray:
     """A view (frames, slices, rows, columns): slices in their stored order, each turned as radiologists view it."""
     turned = stack.from_stored(array.reshape(*array.shape[:3], -1))
-    stored_order = int(stack.orientation[stack.orientation[:, 0] == 2][0, 1])
+    stored_order = int(stack.orientation[_slice_axis(stack), 1])
     return turned[::-1, ::-1, ::stored_order].T
 
 
-def _sides(stack: Stack) -> str:
-    nearest = [(int(np.abs(direction).argmax()), direction) for direction in stack.grid.directions.T[:2]]
-    return "".join(("RAS" if direction[axis] > 0 else "LPI")[axis] for axis, direction in nearest)
+def _letters(direction: np.ndarray) -> str:
+    """A direction in the patient, such as "R", or "RA" where it is oblique."""
+    axes = [axis for axis in np.argsort(-np.abs(direction)) if abs(direction[axis]) > OBLIQUE]
+    return "".join(("RAS" if direction[axis] > 0 else "LPI")[axis] for axis in axes)
 
 
 def _close_up(marked: np.ndarray, pixel_mm: np.ndarray) -> tuple[slice, slice]:
@@ -108,8 +115,8 @@ def _window(planes: np.ndarray, mask: np.ndarray) -> tuple[float, float]:
     """The values shown as black and white. In a CT, air and bone would leave the masked tissue a flat grey."""
     step = math.ceil(math.sqrt(planes.size / WINDOW_SAMPLES))
     values = np.nan_to_num(planes[..., ::step, ::step].astype(np.float32), posinf=0, neginf=0)
-    low, high = np.percentile(values, [0.5, 99.8])
-    masked = values[np.broadcast_to(mask[..., ::step, ::step] > 0, values.shape)]
+    low, high = np.percentile(values, [0.5, 99.5])
+    masked = values[mask[..., ::step, ::step] > 0]
     if low < AIR_HU and len(masked):
         darkest, brightest = np.percentile(masked, [5, 95])
         low, high = max(low, darkest - WINDOW_MARGIN_HU), min(high, brightest + WINDOW_MARGIN_HU)
@@ -150,6 +157,8 @@ def segmentation_preview(
         marks: frames to point out, by name. The viewer opens at the first.
     """
     given = {"mask": mask, "truth": truth, "uncertainty": uncertainty}
+    if any(array.shape != mask.shape for array in (*images.values(), *given.values()) if array is not None):
+        raise ValueError(f"Every array of a preview must have the mask's shape, {mask.shape}.")
     layers = {name: _as_shown(stack, array) for name, array in given.items() if array is not None}
     frames, slices, height, width = layers["mask"].shape
     marked = layers["mask"].any((0, 1))
@@ -163,12 +172,13 @@ def segmentation_preview(
 
     size = np.array(layers["mask"].shape[2:])
     first_frame = next(iter((marks or {}).values()), 0)
+    sides = [_letters(direction) for direction in stack.grid.directions.T[:2]]
     sheets, locators = [], []
     for title, image in images.items():
         whole = _as_shown(stack, image)
         planes = whole[..., rows, columns]
         window = _window(planes[first_frame], layers["mask"][first_frame])
-        sheets.append(Sheet(title, grey(planes, window), (size * pixel_mm)[::-1], sides=_sides(stack)))
+        sheets.append(Sheet(title, grey(planes, window), (size * pixel_mm)[::-1], sides=sides))
         if not locators and planes.shape != whole.shape:
             box = [columns.start / width, rows.start / height, columns.stop / width, rows.stop / height]
             view_mm = (width * pixel_mm[1], height * pixel_mm[0])
@@ -177,6 +187,7 @@ def segmentation_preview(
         sheets,
         locators,
         range(slices),
+        slice_axis=_slice_axis(stack),
         frames=frames,
         marks=dict(marks or {}),
         layers={name: _deflated(planes) for name, planes in layers.items()},

@@ -1,34 +1,37 @@
-"""Rendering a template to one self-contained file."""
+"""Rendering a template to one file, with its styles, scripts and figures inside it."""
 
 from __future__ import annotations
 
-import math
+import base64
+import json
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
 from csam_monai.files import write_file
+from csam_monai.reports.words import cell, words
 
-
-def cell(value: Any, digits: int = 3) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return "-"
-    if isinstance(value, list):
-        return " to ".join(cell(item, digits) for item in value)
-    if isinstance(value, float):
-        return f"{value:.{digits if abs(value) < 10 else 1}f}"
-    return str(value)
+TEMPLATES = Path(__file__).with_name("templates")
 
 
 def render(template: str, path: Path, **values: Any) -> Path:
     environment = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=FileSystemLoader(TEMPLATES),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"cell": cell, "words": lambda name: str(name).replace("_", " ")}
+    environment.globals["inline"] = lambda name: Markup((TEMPLATES / name).read_text("utf-8"))
+    environment.filters |= {
+        "cell": cell,
+        "words": words,
+        "link": quote,
+        "json": lambda value: json.dumps(value, ensure_ascii=False, default=vars, separators=(",", ":")),
+        "svg_uri": lambda svg: f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}",
+    }
     write_file(path, environment.get_template(template).render(**values))
     return path

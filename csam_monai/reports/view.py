@@ -29,24 +29,34 @@ class Section:
     files: Mapping[str, str | pd.DataFrame] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Order:
+    """The order of review: by a score for each case, and in `words`."""
+
+    scores: pd.Series
+    words: str
+    lowest_first: bool = False
+
+
 class View:
     """The parts of a report and of a model card that are particular to a task. This one suits any segmentation."""
 
     lead_columns: tuple[str, ...] = ()  # of the cases, shown first and beside a case's pictures
     hidden_columns: tuple[str, ...] = ()  # left to the CSV file
     headings: Mapping[str, str] = {}  # by column, where its name in words will not do
-    cohort_table: str | None = None  # a table to open with; its `id` names the case to show for a row
+    cohort_table: str = ""  # a table to open with; its `id` names the case to show for a row
     cohort_columns: tuple[str, ...] = ()  # what that table shows at first
     case_tables: tuple[str, ...] = ()  # tables with rows by `id`, shown with their case and in full
     file_names: tuple[str, ...] = ()  # what `sections` may write into the folder of results
 
-    def badness(self, cases: pd.DataFrame) -> tuple[pd.Series, str]:
-        """A number per case, highest for the one to look at first, and that order in words."""
+    def order(self, cases: pd.DataFrame) -> Order:
         if "mean_dice" in cases:
-            return -cases["mean_dice"], "lowest Dice first"
-        if "review_score" in cases:
-            return cases["review_score"], "most doubtful first"
-        return cases.get("uncertainty", pd.Series(0.0, cases.index)), "most uncertain first"
+            return Order(cases["mean_dice"], "lowest Dice first", lowest_first=True)
+        if "review_score" in cases and cases["review_score"].notna().any():
+            return Order(cases["review_score"], "highest review score first")
+        if "uncertainty" in cases and cases["uncertainty"].notna().any():
+            return Order(cases["uncertainty"], "most uncertain first")
+        return Order(pd.Series(index=cases.index, dtype=float), "in the order given")
 
     def sections(self, results: Results) -> list[Section]:
         return []

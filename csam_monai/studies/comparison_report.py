@@ -11,20 +11,13 @@ import pandas as pd
 from csam_monai.evaluation.summary import roc_inputs
 from csam_monai.files import claim, refuse_to_overwrite, write_file, write_table
 from csam_monai.reports import figures
-from csam_monai.reports.page import cell, render
+from csam_monai.reports.page import render
+from csam_monai.reports.words import cell, markdown_table, markdown_text
 from csam_monai.studies.comparison import Comparison, metrics_in
 
 FILES = ("comparison.csv", "tests.csv", "comparison.md", "comparison.tex", "comparison.html")
-LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "±": r"$\pm$",
-    "<": "$<$",
-    ">": "$>$",
-    "|": "$|$",
-}
-LATEX |= {mark: f"\\{mark}" for mark in "&%$#_{}"} | {mark: f"{{{mark}}}" for mark in "[*"}
+# What pandas leaves unescaped: marks that text fonts lack, and two that a row's end would take as its options.
+LATEX_MARKS = str.maketrans({"±": r"$\pm$", "<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "*": "{*}"})
 METHOD = (
     "Mean ± standard deviation over cases; AUC with DeLong's 95% interval. Differences are method less reference, with "
     "95% intervals, paired by patient. Holm's correction covers the methods within each metric."
@@ -42,11 +35,9 @@ def _readable(table: pd.DataFrame) -> pd.DataFrame:
             return f"{cell(row[column], 4 if column == 'mean_dice' else 3)} ± {cell(row[f'{column}_sd'])}"
         if f"{column}_low" in row:
             return f"{cell(row[column])} ({cell([row[f'{column}_low'], row[f'{column}_high']])})"
-        return (
-            f"{row[column] / 1e6:.2f} M"
-            if column == "parameters" and row[column]
-            else cell(row[column], 2 if "seconds" in column else 3)
-        )
+        if column == "parameters" and pd.notna(row[column]):
+            return f"{row[column] / 1e6:.2f} M"
+        return cell(row[column], 2 if "seconds" in column else 3)
 
     columns = [c for c in table.columns if not c.endswith(("_sd", "_low", "_high")) and not c.startswith("hd95")]
     return pd.DataFrame(
@@ -70,30 +61,13 @@ def _readable_tests(tests: pd.DataFrame) -> pd.DataFrame:
     return shown
 
 
-def _markdown_text(text: str) -> str:
-    return re.sub(r"([\\|*_`<>\[\]&$~])", r"\\\1", " ".join(text.split()))
-
-
-def _markdown(table: pd.DataFrame) -> str:
-    rows = [list(table.columns), ["---"] * table.shape[1], *table.to_numpy()]
-    return "".join(f"| {' | '.join(map(_markdown_text, row))} |\n" for row in rows)
-
-
 def _latex(table: pd.DataFrame) -> str:
-    head, *body = (
-        " & ".join(" ".join(text.split()).translate(str.maketrans(LATEX)) for text in row) + r" \\"
-        for row in [table.columns, *table.to_numpy()]
-    )
-    lines = [
-        rf"\begin{{tabular}}{{l{'r' * (table.shape[1] - 1)}}}",
-        r"\hline",
-        head,
-        r"\hline",
-        *body,
-        r"\hline",
-        r"\end{tabular}",
-    ]
-    return "\n".join(lines) + "\n"
+    def marks(text: str) -> str:
+        return " ".join(text.split()).translate(LATEX_MARKS)
+
+    styled = table.style.hide().format(marks, escape="latex").format_index(marks, axis="columns", escape="latex")
+    plain_rules: Any = [{"selector": f"{place}rule", "props": ":hline;"} for place in ("top", "mid", "bottom")]
+    return styled.set_table_styles(plain_rules).to_latex(column_format="l" + "r" * (table.shape[1] - 1))
 
 
 def _plots(cases: dict[str, pd.DataFrame]) -> list[str]:
@@ -112,7 +86,8 @@ def write_comparison(comparison: Comparison, output_dir: str | Path, *, replace:
     reference, first = next(iter(comparison.cases.items()))
     scope = f"{len(first)} cases of {first['patient'].nunique()} patients. The reference is {reference}."
     notes = [scope, METHOD, *comparison.warnings]
-    markdown = "\n".join([_markdown(table), _markdown(tests), *(f"{_markdown_text(note)}\n" for note in notes)])
+    blocks = ["\n".join(markdown_table(table)), "\n".join(markdown_table(tests)), *map(markdown_text, notes)]
+    markdown = "\n\n".join(blocks) + "\n"
     with claim(folder):
         refuse_to_overwrite(folder, () if replace else FILES)
         write_table(folder / FILES[0], comparison.table)

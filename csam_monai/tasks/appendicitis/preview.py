@@ -34,8 +34,8 @@ def scan_preview(
     middle = np.clip((low + high) / 2, 0, shape - 1).astype(int)
     locators = []
     for title, plane, axes, sides in (
-        ("coronal", volume[:, middle[1]], [0, 2], "RS"),
-        ("axial", volume[:, :, middle[2]], [0, 1], "RA"),
+        ("coronal", volume[:, middle[1]], [0, 2], ("R", "S")),
+        ("axial", volume[:, :, middle[2]], [0, 1], ("R", "A")),
     ):
         box = 1 - np.concatenate([high[axes], low[axes]]) / np.tile(plane.shape, 2)  # both axes are shown reversed
         planes = grey(plane[::-1, ::-1].T, SOFT_TISSUE_HU, LARGEST_VIEW)
@@ -48,4 +48,4 @@ def scan_preview(
     if attention is not None:
         weights = np.asarray(attention.float().cpu(), float)
         details["slice_weights"] = np.array([weights[region["slices"] == number].max() for number in slices]).round(4)
-    return pack([Sheet("region", planes, ((high - low) * spacing)[:2], sides="RA")], locators, slices, **details)
+    return pack([Sheet("region", planes, ((high - low) * spacing)[:2], sides=("R", "A"))], locators, slices, **details)
