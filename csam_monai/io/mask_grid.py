@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import product
 
 import numpy as np
@@ -15,13 +15,14 @@ from csam_monai.io.mask_files import values_in
 from csam_monai.io.mask_rules import IGNORED
 from csam_monai.io.mask_shapes import bounding_box
 from csam_monai.io.nifti import rival_qform
-from csam_monai.io.scan import Scan
+from csam_monai.io.scan import LPS_TO_RAS, Scan
 
 LEAST_OVERLAP = 0.5  # of the smaller grid
 MOST_OUTSIDE = 0.02  # of a structure
 MOST_SHIFT = 0.45  # in voxels; under a half, each voxel is still its own nearest neighbour
 MOST_VOLUME_FACTOR = 2.0  # a structure one slice thick may honestly come out as two
 LEAST_PIECE_VOXELS = 10  # of the image's; smaller specks may fall between its voxels
+DEFAULT_AXES = (np.eye(3), LPS_TO_RAS[:3, :3])  # nibabel's and ITK's
 REMEDY = "Save the mask with the header of the image that it was drawn on, and check that both are of one examination."
 
 
@@ -85,10 +86,8 @@ def _lost_its_header(mask: Scan, image: Grid) -> bool:
     """Whether origin, directions and spacing are each either the image's or what a library fills in."""
     grid = mask.grid
     origin = _at_zero(grid) or np.allclose(grid.affine[:3, 3], image.affine[:3, 3], atol=0.01)
-    directions = np.allclose(np.abs(grid.directions), np.eye(3)) or np.allclose(
-        grid.directions, image.directions, atol=1e-3
-    )
-    spacing = np.allclose(grid.spacing, 1) or np.allclose(grid.spacing, image.spacing, rtol=1e-3)
+    directions = any(np.allclose(grid.directions, usual, atol=1e-3) for usual in (image.directions, *DEFAULT_AXES))
+    spacing = (np.isclose(grid.spacing, 1) | np.isclose(grid.spacing, image.spacing, rtol=1e-3)).all()
     return not mask.oriented or bool(origin and directions and spacing)
 
 
@@ -102,13 +101,26 @@ def _forms(scan: Scan) -> list[Grid]:
     return [scan.grid] if qform is None else [scan.grid, qform]
 
 
+def _rescaled_like(image: Scan, mask: Scan, box: Sequence[slice]) -> Scan:
+    """An image's affine may be corrected by its pixdim or its unit. A mask made from the bare affine needs the same."""
+    if image.header is None:
+        return mask
+    bare = Grid(image.grid.shape, image.header.get_best_affine())
+    if bare.matches(image.grid) or _lattice_map(mask.grid, bare, box) is None or bare.share_covered(mask.grid) < 1:
+        return mask
+    return replace(mask, grid=_carried(mask.grid, bare, image.grid), header=None)
+
+
+def _carried(grid: Grid, old: Grid, new: Grid) -> Grid:
+    """`grid`, moved along with an image that goes from `old` to `new`."""
+    return Grid(grid.shape, new.affine @ np.linalg.inv(old.affine) @ grid.affine)
+
+
 def _by_the_same_form(mask: Scan, reference: Scan, box: Sequence[slice]) -> Grid:
     """Where a qform and an sform disagree: the one reading of the two headers by which their voxels coincide."""
     ours, theirs = _forms(mask), _forms(reference)
     pairs = list(zip(ours, theirs, strict=True) if len(ours) == len(theirs) else product(ours, theirs))
-    readings = [
-        Grid(own.shape, reference.grid.affine @ np.linalg.inv(other.affine) @ own.affine) for own, other in pairs
-    ]
+    readings = [_carried(own, other, reference.grid) for own, other in pairs]
     if readings[0].matches(readings[1]):
         return readings[0]
     fitting = [grid for grid in readings if _lattice_map(grid, reference.grid, box) is not None]
@@ -139,11 +151,12 @@ def _misplaced(mask: Scan, reference: Scan, found: str) -> CsamError:
 
 def _true_grid(mask: Scan, reference: Scan, box: Sequence[slice], from_editor: bool) -> Grid:
     """Where the mask was drawn, in the world space of `reference.grid`."""
+    mask = _rescaled_like(reference, mask, box)
     images = [reference, *(reference.others if isinstance(reference, Reference) else ())]
     for image in images:
         for own, other in product(_forms(mask), _forms(image)):
             if grid := _same_voxels(own, other, box):
-                return Grid(grid.shape, image.grid.affine @ np.linalg.inv(other.affine) @ grid.affine)
+                return _carried(grid, other, image.grid)
     alike = [image.grid for image in images if image.grid.shape == mask.grid.shape]
     if lost := [grid for grid in alike if _lost_its_header(mask, grid)]:
         if not all(grid.matches(lost[0]) for grid in lost):

@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from csam_monai.errors import CsamError
 from csam_monai.io import read_scan
 from csam_monai.io.itk import write_itk
-from csam_monai.io.nifti import to_nifti, write_nifti
+from csam_monai.io.nifti import to_nifti, write_nifti, written_by_us
 from tests.support import noise, save
 from tests.test_geometry import affine
 
@@ -78,3 +78,31 @@ def test_a_metaimage_beyond_the_limits(tmp_path):
     )
     with pytest.raises(CsamError, match="the limits"):
         read_scan(tmp_path / "a.mha")
+
+
+@pytest.mark.parametrize("kind", [nib.Nifti1Image, nib.Nifti2Image])
+def test_what_we_write_holds_no_text_from_the_scan(kind, tmp_path):
+    image = kind(noise(), np.eye(4))
+    for field in {"descrip", "aux_file", "intent_name", "db_name"} & set(image.header):
+        image.header[field] = b"SURNAME"
+    image.header.extensions.append(nib.nifti1.Nifti1Extension("comment", b"SURNAME"))
+    nib.save(image, tmp_path / "a.nii")
+    scan = read_scan(tmp_path / "a.nii")
+    for predicted in (False, True):
+        assert b"SURNAME" not in to_nifti(scan.array, scan, predicted=predicted).to_bytes()
+
+
+def test_a_prediction_is_ours_until_it_is_edited(tmp_path):
+    scan, path = read_scan(save(tmp_path / "a.nii", noise())), tmp_path / "mask.nii.gz"
+    mask = (scan.array > 1000).astype(np.uint8)
+    write_nifti(path, to_nifti(mask, scan))
+    assert not written_by_us(path)
+    write_nifti(path, to_nifti(mask, scan, predicted=True))
+    assert written_by_us(path)
+    header = nib.load(path).header
+    header.set_data_dtype(np.int16)
+    nib.save(nib.Nifti1Image(mask, None, header), path)
+    assert written_by_us(path)
+    mask[0, 0, 0] ^= 1
+    nib.save(nib.Nifti1Image(mask, None, header), path)
+    assert not written_by_us(path)
