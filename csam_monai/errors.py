@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
 from types import TracebackType
 from typing import TypeVar
 
 T = TypeVar("T")
+LONGEST_CAUSE = 300
 
 
 class CsamError(ValueError):
@@ -53,13 +55,54 @@ def explain(error: BaseException | None) -> str | None:
         if isinstance(error, CsamError):
             return str(error)
         if isinstance(error, KeyboardInterrupt):
-            return "Interrupted. Training continues from its last finished epoch with --resume True."
+            return "Interrupted. Training and inference continue where they stopped with --resume True."
         if isinstance(error, MemoryError) or any(s in str(error) for s in ("out of memory", "can't allocate memory")):
-            return "Out of memory. Lower --window or --features (appendicitis: --chunk_size), or free the device."
+            return "Out of memory. Lower --window or --features (a classifier: --chunk_size), or free the device."
         if isinstance(error, OSError) and error.errno:
             return f"{error}. Check the path, its permissions and the free disk space; files already saved are whole."
+        if message := _config_mistake(error):
+            return message
         error = error.__cause__
     return None
+
+
+def _first_cause(error: BaseException) -> str:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return " ".join(f"{type(error).__name__}: {error}".split())[:LONGEST_CAUSE]
+
+
+def _config_mistake(error: BaseException) -> str | None:
+    """What MONAI's parser raises for a part that is not ours."""
+    if part := re.match(r"Failed to instantiate component '(?!csam_monai\.)([^']+)'", str(error)):
+        remedy = "Correct its arguments in the config."
+        return explain(error.__cause__) or f"{part[1]} cannot be built ({_first_cause(error)}). {remedy}"
+    if re.search(r"Cannot locate class or function path|is not defined in the config|circular references", str(error)):
+        return f"The config cannot be built ({_first_cause(error)}). Correct it."
+    return None
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Raise the user's error itself, not MONAI's wrapping of it."""
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, CsamError) and (message := explain(error)):
+            raise CsamError(message) from None
+        raise
+
+
+@contextmanager
+def blaming(entry: str, part: object, needs: str) -> Iterator[None]:
+    """A failure in here is that of a part which the config names, and `needs` says what such a part must do."""
+    try:
+        yield
+    except Exception as error:
+        if explain(error) is not None:
+            raise
+        name = getattr(part, "__name__", type(part).__name__)
+        raise CsamError(f"`{entry}` ({name}) cannot work here: {_first_cause(error)}. It must {needs}.") from error
 
 
 def print_errors_plainly() -> None:

@@ -19,10 +19,11 @@ from csam_monai.errors import CsamError, fault, listing
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 1  # of runs, bundles, splits, resume state and result tables
+FORMAT_VERSION = 2  # of runs, bundles, splits, resume state and result tables
+LINE_LENGTH = 120
 PARTIAL = ".partial"
 _FORMULA = re.compile(r"^(?='*[=+\-@\t\r])")  # what a spreadsheet would run
-TEXT_COLUMNS = ("id", "patient", "site", "fingerprint", "warnings", "error", "key_slices")
+TEXT_COLUMNS = ("id", "patient", "visit", "series", "site", "fingerprint", "warnings", "error", "key_slices")
 
 
 def required_path(option: str, value: str | Path | None) -> Path:
@@ -32,14 +33,15 @@ def required_path(option: str, value: str | Path | None) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path that becomes `path` once the block ends without an error."""
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """A temporary path that becomes `path` if the block ends well. A `durable` file also outlasts a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     try:
         yield temporary
-        with temporary.open("rb+") as stream:
-            os.fsync(stream.fileno())
+        if durable:
+            with temporary.open("rb+") as stream:
+                os.fsync(stream.fileno())
         temporary.replace(path)
     except OSError as error:
         if not error.errno:
@@ -49,9 +51,9 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def write_file(path: Path, content: str | bytes | memoryview) -> None:
-    with replacing(path) as temporary:
-        temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+def write_file(path: Path, content: str | bytes | memoryview, durable: bool = True) -> None:
+    with replacing(path, durable) as temporary:
+        temporary.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
 
 
 def plain(value: Any) -> Any:
@@ -69,6 +71,42 @@ def plain(value: Any) -> Any:
 
 def write_json(path: Path, value: Any) -> None:
     write_file(path, json.dumps(plain(value), indent=2) + "\n")
+
+
+def _config_text(value: Any, indent: str, room: int) -> str:
+    """On one line where that fits in `room` columns. Otherwise items get a line each, and arguments fill lines."""
+    text, inner = json.dumps(value), indent + "  "
+    if len(text) <= room or not isinstance(value, dict | list):
+        return text
+    if isinstance(value, dict) and "_target_" in value:
+        return _component_text(value, indent, room)
+    items = (
+        [(f"{json.dumps(key)}: ", child) for key, child in value.items()]
+        if isinstance(value, dict)
+        else [("", child) for child in value]
+    )
+    lines = [inner + head + _config_text(child, inner, LINE_LENGTH - len(inner + head) - 1) for head, child in items]
+    return f"{text[0]}\n" + ",\n".join(lines) + f"\n{indent}{text[-1]}"
+
+
+def _component_text(component: Mapping[str, Any], indent: str, room: int) -> str:
+    text, inner = "", indent + "  "
+    for key, child in component.items():
+        head = f"{json.dumps(key)}: "
+        if isinstance(child, list) and len(json.dumps(child)) + len(head) + 2 > room and len(head) + 3 <= room:
+            item = head + _config_text(child, indent, 0)  # a list opens where the line stands
+        else:
+            item = head + _config_text(child, inner, LINE_LENGTH - len(inner + head) - 2)
+        if not text or len(item.partition("\n")[0]) + 4 <= room:
+            text, room = f"{text}, {item}" if text else item, room - len(item) - 2
+        else:
+            text, room = f"{text},\n{inner}{item}", LINE_LENGTH - len(inner + item)
+    return f"{{{text}}}"
+
+
+def write_config(path: Path, entries: Mapping[str, Any]) -> None:
+    """JSON laid out for people to edit."""
+    write_file(path, _config_text(plain(entries), "", 0) + "\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -101,26 +139,32 @@ def read_record(path: Path) -> dict[str, Any]:
     return check_format(path, read_json(path))
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
-    """As CSV. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+def as_csv(table: pd.DataFrame, header: bool = True) -> str:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
 
     def as_text(cell: Any) -> Any:
         return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell
 
-    write_file(path, table.map(as_text).rename(columns=as_text).to_csv(index=False, float_format="%.9g"))
+    escaped = table.map(as_text).rename(columns=as_text)
+    return escaped.to_csv(index=False, header=header, float_format="%.9g", lineterminator="\n")
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    write_file(path, as_csv(table))
+
+
+def read_table(path: Path, text_columns: Iterable[str] = ()) -> pd.DataFrame:
     import pandas as pd
 
     def unescaped(cell: str) -> str:
         return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
+    texts = [*TEXT_COLUMNS, *text_columns]
     try:
-        table = pd.read_csv(path, dtype=dict.fromkeys(TEXT_COLUMNS, str), keep_default_na=False, na_values=[""])
+        table = pd.read_csv(path, dtype=dict.fromkeys(texts, str), keep_default_na=False, na_values=[""])
     except (OSError, ValueError) as error:
         raise fault(path, found=f"no readable table ({error})", expected="saved results", remedy="Run again.") from None
-    return table.assign(**{name: table[name].fillna("").map(unescaped) for name in TEXT_COLUMNS if name in table})
+    return table.assign(**{name: table[name].fillna("").map(unescaped) for name in texts if name in table})
 
 
 def refuse_to_overwrite(folder: Path, names: Iterable[str], remedy: str = "Choose another --output_dir.") -> None:

@@ -12,9 +12,9 @@ MOVED = {
     "options.check_options": "bundle.runner.check_options",
     "task.Task": "tasks.format_1.task",
     "evaluation.Pipeline": "inference.pipeline.Pipeline",
-    "evaluation.Predictor": "evaluation.evaluator.Predictor",
+    "evaluation.Predictor": "inference.predictor.Predictor",
     "evaluation.load_network": "inference.loading.load_network",
-    "evaluation.zone_maker": "inference.pipeline.zone_maker",
+    "evaluation.zone_maker": "tasks.prostate.zone_maker.zone_maker",
     "evaluation.LesionAnalysis": "tasks.prostate.lesions.LesionAnalysis",
     "evaluation.ClassificationAnalysis": "tasks.appendicitis.analysis.ClassificationAnalysis",
     "losses.AppendicitisLoss": "tasks.appendicitis.loss.AppendicitisLoss",
@@ -22,6 +22,11 @@ MOVED = {
     "networks.AppendiXNet": "tasks.appendicitis.baselines.AppendiXNet",
     "networks.DenseNet3D": "tasks.appendicitis.baselines.DenseNet3D",
     "transforms.AbdomenRegiond": "tasks.appendicitis.region.AbdomenRegiond",
+    "training.parameter_groups": "tasks.appendicitis.loss.parameter_groups",
+    "transforms.RandPlacementd": "tasks.appendicitis.rand_placement.RandPlacementd",
+    # `bundle.migration` replaces the entries that name these two.
+    "training.Progress": "training.logs.attach_logs",
+    "training.ReduceOnPlateau": "training.schedules.ReduceLROnPlateau",
     "transforms.Probabilitiesd": "tasks.appendicitis.probabilities.Probabilitiesd",
 }
 

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
-import platform
 from contextlib import AbstractContextManager
-from functools import cache
-from typing import Any
+from datetime import timedelta
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 
 from csam_monai.errors import CsamError, choose
 
-PRECISIONS = {"auto": None, "float32": False, "fp32": False, "bfloat16": True, "bf16": True}
+T = TypeVar("T")
+PRECISIONS = {
+    "auto": None,
+    **dict.fromkeys(("float32", "fp32"), torch.float32),
+    **dict.fromkeys(("bfloat16", "bf16"), torch.bfloat16),
+    **dict.fromkeys(("float16", "fp16"), torch.float16),
+}
+# Ranks wait while others prepare or score cases, which can take far longer than NCCL's own ten minutes.
+LONGEST_WAIT = timedelta(hours=12)
 
 
 def pick_device(device: str | torch.device = "auto") -> torch.device:
@@ -38,23 +44,23 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
 
 
-def uses_bfloat16(device: torch.device, precision: str) -> bool:
-    forced = choose("--precision", precision, PRECISIONS)
-    return has_bfloat16(device) if forced is None else forced
+def dtype_of(device: torch.device, precision: str) -> torch.dtype:
+    if (forced := choose("--precision", precision, PRECISIONS)) is not None:
+        return forced
+    if has_bfloat16(device):
+        return torch.bfloat16
+    return torch.float16 if device.type == "cuda" else torch.float32
 
 
 def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:
-    keep_freed_memory()
-    return torch.autocast(device.type, torch.bfloat16, enabled=uses_bfloat16(device, precision))
+    dtype = dtype_of(device, precision)
+    return torch.autocast(device.type, None if dtype == torch.float32 else dtype, enabled=dtype != torch.float32)
 
 
-@cache
-def keep_freed_memory() -> None:
-    """Stop glibc from handing large tensors back to the system: faulting them in again costs a third of a step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for parameter in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(parameter, 2**30)
+def usable_cores() -> int:
+    """This process's share of the cores that it may run on."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
 
 
 def join_process_group(device: torch.device) -> None:
@@ -63,7 +69,7 @@ def join_process_group(device: torch.device) -> None:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     if not dist.is_initialized():
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=LONGEST_WAIT)
 
 
 def rank() -> int:
@@ -74,10 +80,16 @@ def world_size() -> int:
     return dist.get_world_size() if dist.is_initialized() else 1
 
 
-def gather(value: Any) -> list[Any]:
+def gather(value: T) -> list[T]:
     """Every rank's value, on every rank."""
-    if world_size() == 1:
-        return [value]
-    values = [None] * world_size()
-    dist.all_gather_object(values, value)
+    values = [value] * world_size()
+    if world_size() > 1:
+        dist.all_gather_object(values, value)
     return values
+
+
+def from_first_rank(value: T) -> T:
+    values = [value]
+    if world_size() > 1:
+        dist.broadcast_object_list(values)
+    return values[0]

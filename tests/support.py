@@ -6,12 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import monai.bundle
 import nibabel as nib
 import numpy as np
 import pandas as pd
 import torch
 
-from csam_monai.bundle.runner import run_config
+from csam_monai.errors import plain_errors
+from csam_monai.files import plain
 
 ROOT = Path(__file__).parent.parent
 HEART, ZONAL, CANCER, PLACENTA, APPENDICITIS = NAMES = (
@@ -41,6 +43,12 @@ TOY = {
 def config(bundle, name):
     """Of a shipped bundle by name, or of a bundle's folder."""
     return (ROOT / "bundles" / bundle) / "configs" / f"{name}.json"
+
+
+def run_config(files, **options):
+    """Through MONAI's runner, as users do."""
+    with plain_errors():
+        monai.bundle.run(config_file=[str(file) for file in files], **plain(options))
 
 
 def train(name, data, out, overlays=(), **options):

@@ -8,7 +8,7 @@ import fire
 import monai.bundle
 import pytest
 
-from csam_monai.cli import VERBS
+from csam_monai import cli
 from tests.support import ROOT, shell
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("bundles/*/docs/README.md"))]
@@ -17,7 +17,7 @@ BLOCK = re.compile(r"(?ms)^```(sh|python)\n(.*?)^```")
 
 def run_line(words):
     if words[0] == "csam":
-        fire.Fire(VERBS, words[1:])
+        cli.run(words[1:])
     else:
         assert words[:3] == ["python", "-m", "monai.bundle"]
         fire.Fire(monai.bundle, words[3:])

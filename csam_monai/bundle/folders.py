@@ -2,44 +2,76 @@
 
 from __future__ import annotations
 
+import atexit
 import os
+import shutil
+import tempfile
+import zipfile
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from csam_monai.errors import CsamError, fault, suggest
-from csam_monai.files import read_record
+from csam_monai.files import read_json, read_record
 
 WEIGHTS, PROVENANCE, THRESHOLDS = (Path("models", name) for name in ("model.pt", "provenance.json", "thresholds.json"))
+RECORD = "run.json"  # in a run, beside its bundle
 
 
 def _is_bundle(folder: Path) -> bool:
     return (folder / "configs" / "inference.json").is_file()
 
 
+def bundles_in(folder: Path) -> list[Path]:
+    return [child for child in sorted(folder.glob("*")) if _is_bundle(child)]
+
+
 def shipped_bundles() -> dict[str, Path]:
     """A wheel holds them inside the package; a checkout, beside it."""
     package = Path(__file__).resolve().parent.parent
-    folders = [*package.glob("bundles/*"), *package.parent.glob("bundles/*")]
-    return {folder.name: folder for folder in sorted(folders) if _is_bundle(folder)}
+    return {folder.name: folder for place in (package, package.parent) for folder in bundles_in(place / "bundles")}
+
+
+def _shipped_by_any_name() -> dict[str, Path]:
+    shipped = shipped_bundles()
+    short = {read_json(folder / "configs" / "metadata.json").get("short_name"): folder for folder in shipped.values()}
+    return shipped | {name: folder for name, folder in short.items() if name}
+
+
+@cache
+def _unpacked(archive: Path, _modified: int) -> Path:
+    """A folder that lasts as long as this process."""
+    folder = tempfile.mkdtemp(prefix="csam_")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    try:
+        with zipfile.ZipFile(archive) as stored:
+            stored.extractall(folder)
+    except zipfile.BadZipFile as error:
+        raise fault(archive, found=f"a damaged zip ({error})", expected="a bundle", remedy="Copy it again.") from None
+    return Path(folder)
 
 
 def find_bundle(where: str | Path) -> Path:
-    """A bundle's folder, the run that holds it, or the name of a shipped one."""
+    """A bundle's folder, the run that holds it, an exported zip, or the name of a shipped one."""
     folder = Path(str(where)).expanduser().resolve()
-    found = [folder] if _is_bundle(folder) else [child for child in folder.glob("*") if _is_bundle(child)]
+    if folder.is_file() and folder.suffix.lower() == ".zip":
+        folder = _unpacked(folder, folder.stat().st_mtime_ns)
+    found = [folder] if _is_bundle(folder) else bundles_in(folder)
     if len(found) == 1:
         return found[0]
-    if str(where) in shipped_bundles():
-        return shipped_bundles()[str(where)]
-    raise CsamError(f"'{where}' is no bundle, run or bundle name. {suggest(where, shipped_bundles())}")
+    shipped = _shipped_by_any_name()
+    if str(where) in shipped:
+        return shipped[str(where)]
+    if folds := sorted(folder.glob("fold_*")):
+        raise CsamError(f"'{where}' is a cross-validation. Give {folds[0]}, and add --ensemble {where} for all folds.")
+    raise CsamError(f"'{where}' is no bundle, run or bundle name. {suggest(where, shipped)}")
 
 
 def untrained(bundle: Path) -> CsamError:
     return CsamError(
         f"{bundle} has no trained weights ({WEIGHTS}). Train them with\n"
-        f"  python -m monai.bundle run training --config_file {bundle / 'configs' / 'train.json'} "
-        f"--dataset_dir DATA --output_dir RUN\nand then use the configs in RUN/{bundle.name}/configs."
+        f"  csam train {bundle} DATA RUN\nor with `python -m monai.bundle run training`, and then use RUN."
     )
 
 
@@ -66,3 +98,15 @@ def members(bundle_root: str | Path, ensemble: str | Sequence[str] | None = None
             )
         return [find_bundle(fold) for fold in folds]
     return [find_bundle(member) for member in ensemble]
+
+
+def config_files(bundle: str | Path, name: str, overlays: str | Sequence[str] = ()) -> list[Path]:
+    """One of a bundle's configs and its overlays, each a path or the name of a file beside it."""
+    configs = find_bundle(bundle) / "configs"
+    files = [configs / name]
+    for overlay in [overlays] if isinstance(overlays, str) else overlays:
+        found = [path for path in (Path(overlay), configs / overlay, configs / f"{overlay}.json") if path.is_file()]
+        if not found:
+            raise fault(overlay, found="no such overlay", expected=f"a file, or one in {configs}", remedy="Correct it.")
+        files.append(found[0])
+    return files

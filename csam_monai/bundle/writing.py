@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from csam_monai.bundle.runner import MODEL_IDS, PER_USE, TRACKING_IDS, needed_by
-from csam_monai.data.task import Task
-from csam_monai.files import read_json, write_file, write_json
+from csam_monai.bundle.entries import MODEL_IDS, TRACKING_IDS, Entries, needed_by, without_use
+from csam_monai.bundle.migration import migrate
+from csam_monai.files import read_json, write_config, write_file, write_json
 
 # By name: a user's own overlays beside them may hold paths.
 COPIED = (
@@ -19,57 +20,64 @@ COPIED = (
     "configs/multi_gpu_train.json",
     "configs/paper.json",
 )
+PACKAGE = Path(__file__).resolve().parent.parent
 
 
-def portable(config: Mapping[str, Any]) -> dict[str, Any]:
+def portable(entries: Mapping[str, Any]) -> Entries:
     """The training config without what belongs to one use of it."""
-    kept = {key: PER_USE.get(key, value) for key, value in config.items() if key not in TRACKING_IDS}
-    for part, cases in (("train", "train"), ("validate", "validation")):
-        kept[part] = {**kept[part], "dataset": {**kept[part]["dataset"], "data": f"$@split.{cases}"}}
-    handlers = [h for h in kept["train"]["handlers"] if isinstance(h, dict) and h.get("_target_") != "CheckpointLoader"]
-    kept["train"]["handlers"] = handlers
-    if isinstance(kept["train"]["trainer"]["max_epochs"], int):  # as MONAI Label sets it
-        kept["epochs"] = kept["train"]["trainer"]["max_epochs"]
-        kept["train"]["trainer"] = {**kept["train"]["trainer"], "max_epochs": "@epochs"}
-    kept["training_data"] = {**kept["training_data"], "split": "@split"}
+    kept = without_use({key: copy.deepcopy(value) for key, value in entries.items() if key not in TRACKING_IDS})
+    kept["train"]["dataset"]["data"], kept["validate"]["dataset"]["data"] = "$@split.train", "$@split.validation"
+    for section in (kept["train"], kept["validate"]):
+        if "save_execute_config" in entries and "handlers" in section:
+            section["handlers"] = [h for h in section["handlers"] if "MLFlowHandler" not in str(h)]
+    kept.pop("finalize", None)  # it acts on one run's files
+    trainer = kept["train"]["trainer"]
+    if isinstance(trainer["max_epochs"], int):
+        kept["epochs"], trainer["max_epochs"] = trainer["max_epochs"], "@epochs"
     return kept
 
 
-def _metadata(
-    source: Path, inputs: Mapping[str, str], labels: Mapping[str, int], size: list[Any] | None
-) -> dict[str, Any]:
-    metadata = read_json(source / "configs" / "metadata.json")
-    metadata["eval_metrics"] = {}
+def describe_network(metadata: Entries, entries: Mapping[str, Any]) -> None:
+    """Set `network_data_format` from a training config's inputs, labels and sizes."""
+    inputs, labels = entries["inputs"], entries.get("labels", {})
+    size = [*(entries.get("window") or [entries["size"]] * 2), entries["num_slices"]]
     formats = metadata["network_data_format"]
-    formats["inputs"]["image"] |= {"num_channels": len(inputs), "channel_def": dict(enumerate(inputs.values()))}
-    if size:
-        formats["inputs"]["image"]["spatial_shape"] = size
-    if labels:
-        names = {0: "background"} | {value: name for name, value in sorted(labels.items(), key=lambda item: item[1])}
+    channels = {str(index): kind for index, kind in enumerate(inputs.values())}
+    formats["inputs"]["image"] |= {"num_channels": len(inputs), "channel_def": channels, "spatial_shape": size}
+    if formats["outputs"]["pred"]["format"] == "segmentation":
+        names = {"0": "background"} | {str(labels[name]): name for name in sorted(labels, key=labels.get)}
         formats["outputs"]["pred"] |= {"num_channels": len(names), "channel_def": names, "spatial_shape": size}
-    return metadata
 
 
 def copy_code(bundle: Path) -> None:
     """The installed package itself, so that the bundle runs where it is not installed."""
-    package = Path(__file__).resolve().parent.parent
-    for file in (*package.rglob("*.py"), *package.glob("reports/templates/*.*")):
-        write_file(bundle / package.name / file.relative_to(package), file.read_bytes())
+    for file in (*PACKAGE.rglob("*.py"), *PACKAGE.glob("**/templates/*.*")):
+        write_file(bundle / PACKAGE.name / file.relative_to(PACKAGE), file.read_bytes())
 
 
-def write_configs(bundle: Path, source: Path, config: Mapping[str, Any], task: Task) -> None:
-    """`task.trained_on` must be that of the new weights."""
-    training = portable(config)
-    model = needed_by(training, MODEL_IDS) | {"trained_on": task.trained_on}
-    plane = config.get("window") or ([config["size"]] * 2 if "size" in config else None)
-    metadata = _metadata(source, task.inputs, task.labels, plane and [*plane, config["num_slices"]])
+def with_model(use: Entries, training: Mapping[str, Any]) -> Entries:
+    """An evaluation or inference config that spells out the model of this training config."""
+    entries = without_use(use)
+    migrate(entries)
+    entries["analysis"] = entries["analysis"] | {"_target_": training["analysis"]["_target_"]}
+    if "metrics" not in training:
+        entries.pop("metrics", None)
+        entries["analysis"].pop("metrics", None)
+    return entries | needed_by(training, [*MODEL_IDS, *{"metrics"} & set(entries)])
+
+
+def write_configs(bundle: Path, source: Path, entries: Mapping[str, Any], trained_on: Mapping[str, Any]) -> None:
+    training = portable(entries)
     for name in COPIED:
         if (source / name).is_file():
             write_file(bundle / name, (source / name).read_bytes())
-    if "bundle_code" in config:  # trained from an exported bundle
+    if "bundle_code" in entries:  # trained from an exported bundle
         copy_code(bundle)
-    for name in ("evaluate.json", "inference.json"):
-        original = read_json(source / "configs" / name)
-        write_json(bundle / "configs" / name, {key: PER_USE.get(key, value) for key, value in original.items()} | model)
-    write_json(bundle / "configs" / "train.json", training)
+    metadata = read_json(source / "configs" / "metadata.json") | {"eval_metrics": {}}
+    metadata.pop("short_name", None)
+    describe_network(metadata, entries)
     write_json(bundle / "configs" / "metadata.json", metadata)
+    for name in ("evaluate.json", "inference.json"):
+        model = with_model(read_json(source / "configs" / name), training)
+        write_config(bundle / "configs" / name, model | {"trained_on": trained_on})
+    write_config(bundle / "configs" / "train.json", training)  # last: a run resumes from it

@@ -1,28 +1,45 @@
 """The `csam` command. Each verb imports its work when it is called, so that help is instant."""
 
 import logging
-import warnings
+import sys
+from collections.abc import Iterator, Sequence
+from importlib import import_module
 
 import fire
 
-from csam_monai.cli.bundles import bundles
-from csam_monai.cli.check import check
-from csam_monai.cli.compare import compare
-from csam_monai.cli.crossval import crossval
-from csam_monai.cli.experiment import experiment
-from csam_monai.cli.export import export
-from csam_monai.cli.phantoms import phantoms
-from csam_monai.cli.serve import serve
+from csam_monai import __version__
+from csam_monai.bundle.command_line import QUOTED, arguments, is_text, option_of
 from csam_monai.errors import print_errors_plainly
-from csam_monai.startup import spare_the_collector
+from csam_monai.startup import tune_our_process
 
-VERBS = {verb.__name__: verb for verb in (bundles, check, phantoms, crossval, compare, experiment, export, serve)}
+NAMES = ("predict", "train", "evaluate", "check", "phantoms", "bundles")
+NAMES += ("crossval", "compare", "experiment", "export", "serve")
+VERBS = {name: getattr(import_module(f"{__name__}.{name}"), name) for name in NAMES}
+POSITIONAL = {"model", "scans", "out", "data", "run", "name", "folder", "file", "bundle", "studies"}
+
+
+def _for_fire(words: Sequence[str]) -> Iterator[str]:
+    """Fire would read a path such as 2024.10 or a,b as Python, so each is quoted."""
+    for flag, value in arguments(words):
+        if flag is None:
+            yield str(value) if QUOTED.fullmatch(str(value)) else repr(value)
+        elif value is None:
+            yield flag
+        else:
+            option = option_of(flag)
+            yield f"{flag}={value!r}" if option in POSITIONAL or is_text(option, value) else f"{flag}={value}"
+
+
+def run(words: Sequence[str]) -> None:
+    if list(words) == ["--version"]:
+        print(f"csam_monai {__version__}")
+        return
+    fire.Fire(VERBS, [*words[:1], *_for_fire(words[1:])], name="csam")
 
 
 def main() -> None:
     print_errors_plainly()
-    spare_the_collector()
+    tune_our_process()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("csam_monai").setLevel(logging.INFO)
-    warnings.filterwarnings("ignore", "parsing config_file")
-    fire.Fire(VERBS, name="csam")
+    run(sys.argv[1:])

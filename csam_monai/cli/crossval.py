@@ -8,7 +8,6 @@ def crossval(name: str, dataset_dir: str, output_dir: str, overlay: Any = (), **
         overlay: a config overlay or a list of them, such as paper.json.
         options: train.json's, such as --epochs, --attention or --splits.
     """
-    from csam_monai.reports import write_report
     from csam_monai.studies.crossval import cross_validate
 
-    print(f"Report: {write_report(cross_validate(name, str(dataset_dir), str(output_dir), overlay, options))}")
+    print(f"Report: {cross_validate(name, dataset_dir, output_dir, overlay, options) / 'report.html'}")

@@ -10,14 +10,11 @@ def experiment(file: str, dataset_dir: str, output_dir: str, only: Any = None, *
         only: a list of the variants to run. The first is the reference.
         options: train.json's, for every variant. --fold N runs that fold instead of all.
     """
-    from csam_monai.reports import write_report
     from csam_monai.studies.comparison import compare_runs
     from csam_monai.studies.comparison_report import write_comparison
     from csam_monai.studies.experiment import run_experiment
 
     results = run_experiment(str(file), str(dataset_dir), Path(str(output_dir)), only, options)
-    for folder in results.values():
-        write_report(folder)
     if len(results) > 1:
         print(
             write_comparison(

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 
-def export(bundle: str, output_dir: str, torchscript: bool = False, onnx: bool = False) -> None:
+def export(bundle: str, output_dir: str, *, torchscript: bool = False, onnx: bool = False) -> None:
     """Write a trained BUNDLE (or a run) as a folder and a zip in the model zoo's form, which run without this package.
 
     Args:

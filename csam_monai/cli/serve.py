@@ -4,6 +4,7 @@ from pathlib import Path
 def serve(
     bundle: str,
     studies: str,
+    *,
     port: int = 8000,
     app_dir: str | None = None,
     python: str | None = None,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import cached_property
 from inspect import getsourcefile
@@ -12,75 +12,83 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from monai.transforms import Compose
+from monai.data import MetaTensor
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from csam_monai.data.case import Case
 from csam_monai.data.facts import Facts
 from csam_monai.files import plain, write_file
-from csam_monai.io.read import digest
+from csam_monai.io.masks import IGNORED
+from csam_monai.io.read import digest, digests_of
 
 PACKAGE = Path(__file__).parent.parent
+READING_CODE = ("geometry.py", "data/task.py", "io/**/*.py", "transforms/*.py", "tasks/*/masks.py", "tasks/*/task.py")
 SUFFIX = ".safetensors"
 
 
-def _hash(value: Any) -> str:
+def hash_of(value: Any) -> str:
     return hashlib.sha256(json.dumps(plain(value), sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
-def content_of(case: Case) -> str:
+def content_of(case: Case, *more: Any) -> str:
     """Changes with the bytes of the case's files and with its labels, but not with where the files lie."""
     sources = {**case.inputs, **({"label": case.label} if case.label else {})}
-    digests = {path: digest(path) for path in {source.path for source in sources.values()}}
-    return _hash(
-        [
-            {n: [digests[s.path], s.index, s.study, s.values] for n, s in sources.items()},
-            case.answers,
-            case.positive_slices,
-        ]
-    )
+    digests: dict[Any, list[str]] = {}  # the sequences of a DICOM study share one folder
+    for source in sources.values():
+        if source.parts or source.scan or source.path not in digests:
+            digests[source.path] = digests_of(source)
+    parts = {name: [digests[s.path], s.index, s.study, s.series, s.names] for name, s in sources.items()}
+    return hash_of([parts, case.answers, case.positive_slices, *more])
 
 
 class CaseCache:
     """An entry is named by a hash of the case, the preprocessing's settings and its code, so none is ever stale."""
 
-    def __init__(self, folder: Path, preprocessing: Callable[..., Any], settings: Mapping[str, Any]) -> None:
+    def __init__(self, folder: Path, preprocessing: Any, settings: Mapping[str, Any]) -> None:
         self.folder, self.preprocessing, self.settings = folder, preprocessing, settings
         self.entries: dict[Any, Path] = {}
+        self.has_ignored = False  # whether any label has voxels that stay out of the loss
 
     @cached_property
     def recipe(self) -> str:
-        steps: Sequence[Any] = (
-            self.preprocessing.flatten().transforms if isinstance(self.preprocessing, Compose) else [self.preprocessing]
-        )
-        code = [PACKAGE / "geometry.py", *sorted(PACKAGE.glob("io/*.py")), *sorted(PACKAGE.glob("transforms/*.py"))]
+        steps = self.preprocessing.steps
+        code = [path for pattern in READING_CODE for path in sorted(PACKAGE.glob(pattern))]
         code += [Path(getsourcefile(type(step)) or "") for step in steps if type(step).__module__ != "builtins"]
         makers = [step.zone_maker.identity for step in steps if getattr(step, "zone_maker", None)]
-        return _hash([self.settings, [digest(path) for path in code if path.is_file()], makers])
+        return hash_of([self.settings, [digest(path) for path in code if path.is_file()], makers])
+
+    def _write(self, path: Path, case: Case, content: str) -> dict[str, str]:
+        data = self.preprocessing(case.data())
+        volumes = {key: data[key].as_subclass(torch.Tensor) for key in ("image", "label") if key in data}
+        notes = {
+            "facts": asdict(replace(data["facts"], content=content)),
+            "affine": data["image"].affine,
+            "has_ignored": "label" in volumes and bool((volumes["label"] == IGNORED).any()),
+        }
+        metadata = {name: json.dumps(plain(note)) for name, note in notes.items()}
+        # Slices outermost, so that one can be read alone.
+        write_file(path, save({key: v.permute(3, 0, 1, 2).contiguous() for key, v in volumes.items()}, metadata))
+        return metadata
 
     def prepare(self, case: Case) -> Facts:
         """Make sure that the case is cached, and return its facts."""
         content = content_of(case)
-        path = self.entries[_key(case)] = self.folder / f"{_hash([content, self.recipe])}{SUFFIX}"
+        path = self.entries[_key(case)] = self.folder / f"{hash_of([content, self.recipe])}{SUFFIX}"
         try:
             with safe_open(path, "pt") as entry:
-                return Facts(**json.loads(entry.metadata()["facts"]))
+                metadata = entry.metadata()
         except (OSError, SafetensorError):  # absent or cut short
-            data = self.preprocessing(case.data())
-        facts = replace(data["facts"], content=content)
-        # Slices outermost, so that one can be read alone.
-        tensors = {
-            key: data[key].as_subclass(torch.Tensor).permute(3, 0, 1, 2).contiguous()
-            for key in ("image", "label")
-            if key in data
-        }
-        write_file(path, save(tensors, {"facts": json.dumps(plain(asdict(facts)))}))
-        return facts
+            metadata = self._write(path, case, content)
+        if json.loads(metadata["has_ignored"]):
+            self.has_ignored = True
+        return Facts(**json.loads(metadata["facts"]))
 
-    def load(self, case: Case, slices: slice = slice(None)) -> dict[str, Any]:
+    def load(self, case: Case, slices: slice = slice(None)) -> dict[str, MetaTensor]:
         with safe_open(self.entries[_key(case)], "pt") as entry:
-            return {key: entry.get_slice(key)[slices].permute(1, 2, 3, 0) for key in entry.keys()}  # noqa: SIM118
+            affine = torch.tensor(json.loads(entry.metadata()["affine"]), dtype=torch.float64)
+            volumes = {key: entry.get_slice(key)[slices].permute(1, 2, 3, 0) for key in entry.keys()}  # noqa: SIM118
+        return {key: MetaTensor(volume, affine=affine.clone()) for key, volume in volumes.items()}
 
 
 def remove_cache(folder: Path) -> None:
@@ -92,5 +100,5 @@ def remove_cache(folder: Path) -> None:
 
 
 def _key(case: Case) -> tuple[str, ...]:
-    """The scans and the auxiliary set may use one id for different files."""
+    """The cases and a task's auxiliary data may use one id for different files."""
     return case.id, *map(str, case.inputs.values()), str(case.positive_slices)

@@ -7,15 +7,16 @@ import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+from csam_monai.bundle.config import written_out
+from csam_monai.bundle.entries import CONFIGS, Entries, without_use
 from csam_monai.bundle.folders import PROVENANCE, THRESHOLDS, WEIGHTS, find_bundle, weights_of
-from csam_monai.bundle.runner import CONFIGS, PER_USE, build
+from csam_monai.bundle.runner import build
 from csam_monai.bundle.writing import COPIED, copy_code
 from csam_monai.deploy.copying import new_folder
 from csam_monai.deploy.graphs import save_graph
 from csam_monai.errors import fault
-from csam_monai.files import read_json, refuse_to_overwrite, write_file, write_json
+from csam_monai.files import read_json, refuse_to_overwrite, write_config, write_file
 
 log = logging.getLogger(__name__)
 ZOO_FILE_LIMIT = 25 * 2**20
@@ -27,8 +28,9 @@ FIND_CODE = (
 )
 
 
-def _self_contained(config: dict[str, Any]) -> dict[str, Any]:
-    config = {key: PER_USE.get(key, value) for key, value in config.items()}
+def _self_contained(source: Path, name: str) -> Entries:
+    # The zoo's tools build the network without saying where the bundle lies, so nothing is left to train.json.
+    config = without_use(written_out(read_json(source / "configs" / name), source))
     if "bundle_code" not in config:
         for key in ("task", "network_def"):
             config[key] = {"_requires_": "@bundle_code", **config[key]}
@@ -49,7 +51,7 @@ def export_bundle(bundle: str | Path, output_dir: Path, formats: Sequence[str] =
             if (source / name).is_file():
                 write_file(draft / name, (source / name).read_bytes())
         for name in CONFIGS:
-            write_json(draft / "configs" / name, _self_contained(read_json(source / "configs" / name)))
+            write_config(draft / "configs" / name, _self_contained(source, name))
         for text in (*draft.glob("configs/*"), *draft.glob("docs/*")):
             if found := ABSOLUTE_PATH.search(text.read_text("utf-8")):
                 where = source / text.relative_to(draft)

@@ -2,4 +2,6 @@
 
 from csam_monai.names import on_demand
 
-__getattr__ = on_demand(__name__, {"Scorer": "evaluator", "SegmentationAnalysis": "segmentation"})
+__getattr__ = on_demand(
+    __name__, {"Scorer": "scorer", "build_scorer": "scorer", "SegmentationAnalysis": "segmentation"}
+)

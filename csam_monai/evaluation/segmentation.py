@@ -1,41 +1,38 @@
-"""Masks, their volumes and uncertainty, and their scores on the scan's own grid."""
+"""Masks: their volumes, how doubtful they are, and their scores on the scan's own grid."""
 
 from __future__ import annotations
 
-from typing import Any, cast
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-import torch
+from torch import Tensor
 
 from csam_monai.data import Case
-from csam_monai.errors import CsamError, choose
-from csam_monai.geometry import Stack
-from csam_monai.inference.analysis import Analysis, Result
+from csam_monai.evaluation.analysis import ScoredAnalysis
+from csam_monai.evaluation.metrics import OURS, Metrics
+from csam_monai.evaluation.summary import segmentation_summary
+from csam_monai.inference.analysis import Result
 from csam_monai.inference.pipeline import Pipeline
-from csam_monai.inference.preview import segmentation_preview
-from csam_monai.inference.results import Tables
-from csam_monai.inferers import FocusInferer
-from csam_monai.inferers.uncertainty import entropy, gate_spread, require_gates, slice_gates
-from csam_monai.io import Scan
-from csam_monai.metrics.overlap import dice, hd95, ravd
+from csam_monai.inference.preview import Preview, segmentation_preview
+from csam_monai.inference.results import Row, Tables
+from csam_monai.inference.segmentation import Segmentation, Segmenter
+from csam_monai.io import Source
+from csam_monai.io.masks import IGNORED
+from csam_monai.metrics.overlap import dice
 from csam_monai.metrics.uncertainty import histogram
-from csam_monai.networks.attention.gates import LowRankGaussian, SliceGate
-from csam_monai.tasks.heart.analysis import add_heart_function, join_frames
-from csam_monai.tasks.heart.measures import HEART
-from csam_monai.transforms.choose_labels import likeliest
-from csam_monai.transforms.resample import resize
+from csam_monai.transforms.geometry import bare
+from csam_monai.transforms.labels import likeliest
 
-DEFAULT_GATE_SAMPLES = 16
 DOUBTFUL = 0.5  # as much uncertainty as there is mask
-DOUBTFUL_HEART = 0.3  # ACDC's held-out cases stay below 0.25
 
 
-class SegmentationAnalysis(Analysis):
-    """
+class SegmentationAnalysis(ScoredAnalysis):
+    """Any segmentation task. An organ's own measures and plausibility rules come from a subclass.
+
     Args:
-        uncertainty: `entropy` of the probabilities, or the spread over sampled slice `gates`.
-        gate_samples: draws of the gates. Above 0, an evaluation analyses both measures.
-        plot_gates: record each level's slice gates.
+        metrics: names among `dice`, `ravd` and `hd95`, and instances of MONAI's metrics.
+        uncertainty, gate_samples, plot_gates, seed: see `Segmenter`.
     """
 
     kind, monitored = "segmentation", "dice"
@@ -47,116 +44,88 @@ class SegmentationAnalysis(Analysis):
         gate_samples: int = 0,
         plot_gates: bool = False,
         seed: int = 0,
+        metrics: Sequence[Any] | Mapping[str, Any] = tuple(OURS),
+        bundle_root: str | None = None,
     ) -> None:
-        super().__init__(pipeline)
-        self.measure, self.plot_gates, self.seed = uncertainty, plot_gates, seed
-        self.is_heart = set(self.task.labels) >= HEART
-        least_samples = choose("--uncertainty", uncertainty, {"entropy": 0, "gates": DEFAULT_GATE_SAMPLES})
-        self.gate_samples = gate_samples or least_samples
-        if self.gate_samples == 1:
-            raise CsamError("--gate_samples 1 has no spread. Give 2 or more, or 0 for none.")
-        if self.gate_samples:
-            require_gates(pipeline.network, LowRankGaussian, "--uncertainty gates or --gate_samples")
-        if plot_gates:
-            require_gates(pipeline.network, SliceGate, "--plot_gates")
-        self.latest: dict[str, Any] = {}  # the last volume's data, which scoring needs again
+        super().__init__(pipeline, bundle_root)
+        self.segmenter = Segmenter(pipeline, uncertainty, gate_samples, plot_gates, seed)
+        self.metrics = Metrics(metrics, self.task.labels)
 
-    def predict(self, case: Case) -> Result:
-        inputs, first = case.unlabelled_data(), self.task.first_input
-        if self.task.inputs[first] != "cine" or self.task.in_channels > 1:
-            return self._predict_volume(inputs)
-        scan = self.pipeline.loader.read(first, inputs[first])
-        if scan.array.ndim == 3:
-            return self._predict_volume({**inputs, first: scan})
-        frames = (self._predict_volume({**inputs, first: scan.volume(t)}) for t in range(scan.array.shape[3]))
-        return join_frames(list(frames), scan, self.task.labels)
+    def predict(self, case: Case, mask: Source | None = None) -> Result:
+        return self.measure(case, self.segment(case.unlabelled_data(), mask))
 
-    def _infer(self, data: dict[str, Any]) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
-        """The postprocessed data, and what the options ask for beyond it."""
-        network, image, extras = self.pipeline.network, data["image"], {}
-        if self.gate_samples or self.plot_gates:
-            inferer = cast(FocusInferer, self.pipeline.inferer)
-            probabilities, box = inferer.segment(image, network)
-            if self.gate_samples:
-                spread = gate_spread(inferer, image, box, network, self.gate_samples, self.seed)
-                extras["spread"] = resize(spread, data["stack"].grid.shape)[0].cpu()
-            if self.plot_gates:
-                extras["gates"] = slice_gates(inferer, image, box, network).cpu()
-        else:
-            probabilities = self.pipeline.inferer(image[None], network)[0]
-        return self.pipeline.postprocessing({**data, "pred": probabilities}), extras
+    def segment(self, inputs: Mapping[str, Any], mask: Source | None = None) -> Segmentation:
+        if mask is None:
+            return self.segmenter(inputs)
+        loaded = self.pipeline.preprocessing.load(inputs)
+        return self.segmenter.with_mask(loaded, self.given_mask(loaded["scan"], mask))
 
-    def _predict_volume(self, inputs: dict[str, Any]) -> Result:
-        data, extras = self._infer(self.pipeline.prepare(inputs))
-        scan: Scan = data["scan"]
-        stack: Stack = data["stack"]
-        measures = {"entropy": entropy(data["probabilities"])} | (
-            {"gates": extras["spread"]} if "spread" in extras else {}
-        )
-        self.latest = {**data, "measures": {name: stack.to_stored(values.numpy()) for name, values in measures.items()}}
-        mask, uncertainty = (
-            data["pred"][0].numpy(),
-            np.rint(255 * self.latest["measures"][self.measure]).astype(np.uint8),
-        )
-        row = {key: getattr(data["facts"], key) for key in ("view", "fingerprint")}
-        row |= {f"volume_ml_{n}": np.count_nonzero(mask == v) * scan.grid.voxel_ml for n, v in self.task.labels.items()}
-        result = Result(row, scan=scan, mask=mask, uncertainty=uncertainty)
-        row["warnings"] = "; ".join(self._review(result, stack))
-        if "gates" in extras:
-            gates = extras["gates"].numpy()[:, :: int(stack.orientation[scan.grid.slice_axis, 1])]
-            result.tables["gates"] = [
-                {"level": at[0], "slice": at[1], "gate": gate} for at, gate in np.ndenumerate(gates)
-            ]
-        result.preview = segmentation_preview(stack, {self.task.first_input: scan.array}, mask, uncertainty)
+    def volumes(self, mask: np.ndarray, voxel_ml: float, prefix: str = "") -> Row:
+        labels = self.task.labels.items()
+        return {f"{prefix}volume_ml_{name}": np.count_nonzero(mask == value) * voxel_ml for name, value in labels}
+
+    def measure(self, case: Case, found: Segmentation) -> Result:
+        row: Row = {"view": found.facts.view, "fingerprint": found.facts.fingerprint}
+        if found.scan.series:
+            row["series"] = found.scan.series
+        result = Result(row | self.volumes(found.mask, found.scan.grid.voxel_ml), segmentation=found)
+        warnings = [*found.facts.warnings, *self.review(found, result), *self._view_warnings(found)]
+        result.row["warnings"] = "; ".join(warnings)
+        if found.gates is not None:
+            gates = np.ndenumerate(found.gates)
+            result.tables["gates"] = [{"level": level, "slice": index, "gate": gate} for (level, index), gate in gates]
         return result
 
-    def _review(self, result: Result, stack: Stack) -> list[str]:
-        """Set the case's `uncertainty`, which ranks it for review, and return its warnings."""
-        assert result.mask is not None and result.uncertainty is not None
-        doubt, size = result.uncertainty.sum(dtype=float) / 255, np.count_nonzero(result.mask)
+    def review(self, found: Segmentation, result: Result) -> list[str]:
+        """Set the case's `uncertainty`, which ranks it for review, and return what is doubtful about it."""
         absent = [name for name in self.task.labels if not result.row[f"volume_ml_{name}"]]
-        result.row["uncertainty"] = 1.0 if absent else doubt / (doubt + size)
         warnings = [f"no {name.replace('_', ' ')} found" for name in absent]
-        if not absent and result.row["uncertainty"] > (DOUBTFUL_HEART if self.is_heart else DOUBTFUL):
-            warnings.append("the model is unsure of much of this mask")
-        return warnings + self._view_warnings(result)
+        if found.uncertainty is not None:
+            doubt, size = found.uncertainty.sum(dtype=float) / 255, np.count_nonzero(found.mask)
+            result.row["uncertainty"] = 1.0 if absent else doubt / (doubt + size)
+            if not absent and result.row["uncertainty"] > self.thresholds.get("uncertainty", DOUBTFUL):
+                warnings.append("the model is unsure of much of this mask")
+        return warnings
 
-    def _view_warnings(self, result: Result) -> list[str]:
-        views, view = (self.task.trained_on or {}).get("views"), result.row["view"]
-        # A short-axis stack lies at any angle to the body.
-        if not views or view in views or "cine" in self.task.inputs.values():
+    def _view_warnings(self, found: Segmentation) -> list[str]:
+        views, view = (self.task.trained_on or {}).get("views"), found.facts.view
+        if not views or view in views or not self.task.names_views or found.foreground is None:
             return []
         return [f"this stack is {view}, but the model was trained on {' and '.join(views)} ones"]
 
+    def preview(self, result: Result) -> Preview:
+        found = result.segmentation
+        assert found is not None
+        images = {
+            name: found.inputs[name] for name, kind in self.task.inputs.items() if kind not in self.task.mask_inputs
+        }
+        return segmentation_preview(found.stack, images, found.mask, found.uncertainty, found.truth, found.marks)
+
     def score(self, case: Case, result: Result) -> None:
-        assert result.scan is not None and result.mask is not None and result.uncertainty is not None
-        grid, row = result.scan.grid, result.row
-        truth = self.pipeline.loader.label_on(result.scan, case.label)
-        for name, value in self.task.labels.items():
-            predicted, true = result.mask == value, truth == value
-            row |= {f"dice_{name}": dice(predicted, true), f"ravd_{name}": ravd(predicted, true)}
-            row[f"hd95_{name}"] = hd95(predicted, true, grid.spacing.tolist())
-            row[f"true_volume_ml_{name}"] = np.count_nonzero(true) * grid.voxel_ml
-        result.row = {"mean_dice": np.mean([row[f"dice_{name}"] for name in self.task.labels]), **row}
+        found = result.segmentation
+        assert found is not None
+        grid, found.truth = found.scan.grid, self.pipeline.loader.label_on(found.scan, case.label)
+        counted = found.truth != IGNORED
+        mask, truth = found.mask * counted, found.truth * counted
+        scores = self.metrics(mask, truth, grid.spacing.tolist())
+        mean_dice = np.mean([scores[f"dice_{name}"] for name in self.task.labels])
+        result.row = {"mean_dice": mean_dice, **result.row, **scores, **self.volumes(truth, grid.voxel_ml, "true_")}
+        where = ... if counted.all() else counted
         result.tables["voxel_uncertainty"] = [
-            {"measure": name, "counts": histogram(values, result.mask != truth)}
-            for name, values in self.latest["measures"].items()
+            {"measure": name, "counts": histogram(values[where], (mask != truth)[where])}
+            for name, values in found.measures.items()
         ]
-        self.latest["truth"] = truth
-        images = {self.task.first_input: result.scan.array}
-        result.preview = segmentation_preview(self.latest["stack"], images, result.mask, result.uncertainty, truth)
 
     def finish(self, tables: Tables) -> None:
-        if self.is_heart:
-            add_heart_function(tables["cases"])
+        """Each case stands alone."""
+
+    def summarise(self, tables: Tables) -> dict[str, Any]:
+        return segmentation_summary(tables, list(self.task.labels), list(self.metrics.metrics))
 
     def settings(self) -> dict[str, Any]:
-        return {"uncertainty": self.measure}
+        return super().settings() | {"uncertainty": self.segmenter.measure}
 
-    def observe(self, case: Case, sample: dict[str, Any]) -> float:
-        image = sample["image"][None].to(self.pipeline.device)
-        mask, truth = (
-            likeliest(self.pipeline.inferer(image, self.pipeline.network)[0]).cpu().numpy(),
-            sample["label"][0].numpy(),
-        )
+    def observe(self, case: Case, sample: Mapping[str, Tensor]) -> float:
+        truth = bare(sample["label"])[0].numpy()
+        mask = likeliest(self.pipeline.probabilities(sample["image"])).numpy(force=True) * (truth != IGNORED)
         return float(np.mean([dice(mask == value, truth == value) for value in self.task.labels.values()]))

@@ -10,8 +10,9 @@ from typing import Any, NoReturn
 
 from torch import nn
 
+from csam_monai.bundle.entries import Entries, needed_by
 from csam_monai.bundle.folders import WEIGHTS, members, provenance_of, untrained, weights_of
-from csam_monai.bundle.runner import needed_by
+from csam_monai.bundle.migration import migrate
 from csam_monai.errors import fault, listing
 from csam_monai.files import read_json
 from csam_monai.inferers import Ensemble
@@ -20,9 +21,15 @@ from csam_monai.io.weights import load_tensors, load_weights
 log = logging.getLogger(__name__)
 
 
-def _model_settings(bundle: Path) -> dict[str, Any]:
-    settings = needed_by(read_json(bundle / "configs" / "inference.json"), ("network_def", "preprocessing", "window"))
-    return {key: value for key, value in settings.items() if key != "trained_on"}
+def _model_settings(bundle: Path) -> Entries:
+    """What the members of an ensemble must share, in a form that does not depend on the release that wrote them."""
+    entries = read_json(bundle / "configs" / "train.json")
+    migrate(entries)
+    settings = needed_by(entries, ("network_def", "preprocessing", "window"))
+    # How files are read does not touch the network.
+    shared = {key: value for key, value in settings.items() if key not in ("trained_on", "task", "label_values")}
+    shared["preprocessing"] = {**shared["preprocessing"], "transforms": shared["preprocessing"]["transforms"][1:]}
+    return shared
 
 
 class NoWeights(nn.Module):
@@ -41,7 +48,7 @@ def load_network(network_def: nn.Module, bundle_root: str, ensemble: str | Seque
         return NoWeights(Path(bundle_root))
     networks = []
     for bundle in members(bundle_root, ensemble):
-        own, theirs = _model_settings(Path(bundle_root)), _model_settings(bundle)
+        own, theirs = ({}, {}) if ensemble is None else map(_model_settings, (Path(bundle_root), bundle))
         if different := [key for key in {**own, **theirs} if own.get(key) != theirs.get(key)]:
             remedy = "Use one member's inference.json, and members of one variant."
             raise fault(

@@ -3,73 +3,97 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from monai.inferers import Inferer
-from monai.transforms import Compose
-from torch import nn
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from torch import Tensor, nn
 
-from csam_monai.bundle.folders import find_bundle, weights_of
-from csam_monai.bundle.runner import build
-from csam_monai.data.task import ZONES, Task
-from csam_monai.errors import CsamError, fault
-from csam_monai.io import Scan
-from csam_monai.io.read import digest
-from csam_monai.runtime import pick_device
-from csam_monai.transforms import LoadScansd
+from csam_monai.bundle.config import takes_entries
+from csam_monai.data import Task
+from csam_monai.errors import CsamError, blaming
+from csam_monai.inferers.outputs import main_output
+from csam_monai.runtime import autocast, pick_device
+from csam_monai.transforms.chains import Data, Preprocessing, Step, run_step, steps_of
+from csam_monai.transforms.geometry import bare, grid_of, moved, placed
+from csam_monai.transforms.labels import likeliest
+from csam_monai.transforms.restore_grid import RestoreGridd
 
-
-def loader_of(preprocessing: Compose) -> LoadScansd:
-    first = preprocessing.transforms[0]
-    if not isinstance(first, LoadScansd):
-        raise CsamError(
-            "`preprocessing` must begin with csam_monai.transforms.LoadScansd, which reads and checks scans."
-        )
-    return first
+NETWORK_NEEDS = (
+    "map (batch, channels, height, width, slices) to logits of that size, a channel per label and background"
+)
 
 
-@dataclass
 class Pipeline:
-    task: Task
-    network: nn.Module
-    preprocessing: Compose
-    inferer: Inferer
-    postprocessing: Callable[..., Any]
-    device: Any = "auto"
+    """Preprocessing, the network under its inferer, and postprocessing.
 
-    def __post_init__(self) -> None:
-        self.device = pick_device(self.device)
-        self.loader = loader_of(self.preprocessing)
-        self.network.to(self.device)
+    An inferer gives logits, as MONAI's do, unless it has `gives_probabilities` set.
+    """
 
-    def prepare(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        data = self.preprocessing({key: value for key, value in inputs.items() if key != "label"})
-        return {**data, "image": data["image"].to(self.device)}
+    def __init__(
+        self,
+        task: Task,
+        network: nn.Module,
+        preprocessing: Step,
+        inferer: Callable[..., Any],
+        postprocessing: Step,
+        device: str | torch.device = "auto",
+        precision: str = "auto",
+    ) -> None:
+        if not isinstance(network, nn.Module):
+            raise CsamError(f"`network` is a {type(network).__name__}; expected a torch.nn.Module. Correct it.")
+        self.task, self.inferer, self.precision = task, inferer, precision
+        self.preprocessing, self.postprocessing = Preprocessing(preprocessing), steps_of(postprocessing)
+        self.loader, self.device = self.preprocessing.loader, pick_device(device)
+        self.network = network.to(self.device)
 
-    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        data = self.prepare(inputs)
-        outputs = self.inferer(data["image"][None], self.network)
-        first = {key: value[0] for key, value in outputs.items()} if isinstance(outputs, dict) else outputs[0]
-        return dict(self.postprocessing({**data, "pred": first}))
+    def prepare(self, inputs: Mapping[str, Any]) -> Data:
+        return self.preprocessing({key: value for key, value in inputs.items() if key != "label"})
+
+    def logits(self, windows: Tensor) -> Tensor:
+        """The network as a segmenting inferer calls it."""
+        with blaming("network_def", self.network, NETWORK_NEEDS), autocast(self.device, self.precision):
+            logits = main_output(self.network(windows))
+            if logits.shape != (expected := (len(windows), self.task.out_channels, *windows.shape[2:])):
+                raise ValueError(f"its output is {list(logits.shape)}, not {list(expected)}")
+        return logits
+
+    @torch.no_grad()
+    def probabilities(self, image: Tensor) -> Tensor:
+        """(C, H, W, L) -> (K, H, W, L)."""
+        with blaming("inferer", self.inferer, "take (batch, channels, height, width, slices) and keep that size"):
+            (output,) = self.inferer(bare(image)[None].to(self.device), self.logits)
+            if output.shape != (self.task.out_channels, *image.shape[1:]):
+                raise ValueError(f"it gave {list(output.shape)} for an image of {list(image.shape)}")
+        if getattr(self.inferer, "gives_probabilities", False):
+            return bare(output)
+        if not output.sum(dtype=torch.float32).isfinite():
+            raise FloatingPointError("The network gave non-finite values; its weights are damaged.")
+        return bare(output).float().softmax(0)
+
+    def postprocess(self, data: Data, prediction: Any, skip: int = 0) -> Data:
+        data = {**data, "pred": prediction}
+        for step in self.postprocessing[skip:]:
+            data = run_step("postprocessing", step, data)
+        return data
+
+    def mask(self, data: Data, probabilities: Tensor) -> tuple[np.ndarray, Tensor]:
+        """The labels that postprocessing chooses, on the scan's stored grid, and the probabilities on its stack's."""
+        restored = RestoreGridd()({**data, "pred": probabilities})["pred"]
+        if self.postprocessing and isinstance(self.postprocessing[0], RestoreGridd):
+            pred = self.postprocess(data, restored, skip=1)["pred"]
+        else:
+            pred = self.postprocess(data, placed(probabilities.cpu(), grid_of(data["image"])))["pred"]
+        if not isinstance(pred, MetaTensor) or pred.dim() != 4:
+            raise CsamError(
+                "`postprocessing` must leave `pred` a MetaTensor (channels, X, Y, Z). Remove what does not."
+            )
+        labels = likeliest(bare(pred))[None] if len(pred) > 1 else bare(pred).byte()
+        source, stored = grid_of(pred), data["stack"].stored
+        return (labels if source.matches(stored) else moved(labels, source, stored, nearest=True))[0].numpy(), bare(
+            restored
+        )
 
 
-class ZoneMaker:
-    """A trained zonal bundle, as the source of the cancer bundle's missing zones."""
-
-    def __init__(self, bundle: Path, device: str, precision: str) -> None:
-        config = bundle / "configs" / "inference.json"
-        self.identity = [digest(weights_of(bundle)), digest(config), precision]
-        (self.pipeline,) = build([config], ["pipeline"], device=device, precision=precision)
-        if self.pipeline.task.labels != ZONES:
-            found = f"a bundle that segments {list(self.pipeline.task.labels)}"
-            raise fault(bundle, found=found, expected=str(list(ZONES)), remedy="Correct --zonal_bundle.")
-
-    def __call__(self, t2: Scan) -> Scan:
-        mask = self.pipeline({self.pipeline.task.first_input: t2})["pred"][0].numpy()
-        return Scan(mask, t2.grid, f"the zones made from {t2.name}")
-
-
-def zone_maker(bundle: str | None, device: str = "auto", precision: str = "auto") -> ZoneMaker | None:
-    return None if bundle is None else ZoneMaker(find_bundle(bundle), device, precision)
+build_pipeline = takes_entries(Pipeline)

@@ -12,25 +12,17 @@ import pandas as pd
 from csam_monai.errors import fault
 from csam_monai.files import read_record, read_table, write_file, write_record, write_table
 
+Row = dict[str, Any]  # cells by column
 Tables = dict[str, pd.DataFrame]  # `cases`, and further tables by file name
-# Further tables, with the columns that they have even when there is no row.
-TABLES = {
-    "lesions": ["id", "lesion", "score", "volume_ml", "i", "j", "k", "right_mm", "anterior_mm", "superior_mm"],
-    "detections": ["id", "is_lesion", "score", "iou"],
-    "volume_curves": ["id", "frame"],
-    "gates": ["id", "level", "slice", "gate"],
-    "attention": ["id", "slice", "attention"],
-    "voxel_uncertainty": ["measure", "level", "right", "wrong"],
-}
 RESULT_NAMES = (
-    "cases.csv",
-    "results.csv",
-    "summary.json",
-    "report.html",
-    "previews",
-    "run.json",
-    *(f"{name}.csv" for name in TABLES),
+    *("cases.csv", "results.csv", "summary.json", "report.html", "previews", "run.json"),
+    *("gates.csv", "voxel_uncertainty.csv"),
 )
+
+
+def write_preview(folder: Path, identifier: str, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        write_file(folder / "previews" / identifier / name, content, durable=False)
 
 
 @dataclass
@@ -43,11 +35,11 @@ class Results:
     def read(cls, folder: Path) -> Results:
         if not (folder / "summary.json").is_file():
             expected = "the results of a finished training, evaluation or cross-validation"
-            raise fault(
-                folder, found="no summary.json", expected=expected, remedy="Finish the run, or correct the path."
-            )
+            remedy = "Finish the run, or correct the path."
+            raise fault(folder, found="no summary.json", expected=expected, remedy=remedy)
         results = cls(folder, read_record(folder / "summary.json"), {})
-        results.tables = {name: read_table(results.path_of(name)) for name in results.summary["tables"]}
+        texts = results.summary.get("carried_columns", ())
+        results.tables = {name: read_table(results.path_of(name), texts) for name in results.summary["tables"]}
         return results
 
     def path_of(self, table: str) -> Path:
@@ -59,12 +51,8 @@ class Results:
     def preview(self, identifier: str) -> dict[str, bytes]:
         return {path.name: path.read_bytes() for path in self.preview_path(identifier).glob("*")}
 
-    def write(self, previews: Mapping[str, Mapping[str, bytes]]) -> None:
-        for identifier, files in previews.items():
-            for name, content in files.items():
-                write_file(self.preview_path(identifier) / name, content)
+    def write(self) -> None:
         for name, table in self.tables.items():
             write_table(self.path_of(name), table)
-        write_record(
-            self.folder / "summary.json", {**self.summary, "tables": list(self.tables)}
-        )  # last: it marks the end
+        # Last, since it marks the end.
+        write_record(self.folder / "summary.json", {**self.summary, "tables": list(self.tables)})

@@ -14,11 +14,15 @@ from monai.inferers import Inferer
 from scipy import ndimage
 from torch import Tensor
 
+from csam_monai.inferers.outputs import main_output
 from csam_monai.runtime import autocast
 
 Box = tuple[tuple[int, int], ...]  # (start, stop) along height and width
 MARGIN = 4  # pixels that must separate the organ from the edge of its windows
 FEWEST_SLICES_TO_HALVE = 6
+NEAR_THE_PEAK = 0.9
+CONFIDENCE_POWER = 8  # a voxel at 0.9 counts as half of one, and a voxel at 0.5 as nothing
+NO_VOXELS = 1e-3  # keeps the logarithm finite
 
 
 def _starts(span: tuple[int, int], size: int, window: int, overlap: float) -> list[int]:
@@ -40,11 +44,15 @@ def _main_body(structures: Tensor) -> Tensor:
     Size alone would mislead: a look-alike can be large, but it is seldom confident of every structure at once.
     With no foreground at all, the region is around the likeliest voxel.
     """
-    foreground = structures.sum(0).cpu().numpy()
-    regions, _ = ndimage.label(min(0.5, 0.9 * foreground.max()) <= foreground.T)
+    foreground = structures.sum(0).cpu().numpy().T
+    regions, _ = ndimage.label(foreground >= min(0.5, NEAR_THE_PEAK * foreground.max()))
     inside = regions > 0
-    confident = (np.bincount(regions[inside], share.T[inside] ** 8)[1:] for share in structures.cpu().numpy())
-    return torch.from_numpy(np.sum([np.log(mass + 1e-3) for mass in confident], 0).argmax() + 1 == regions.T)
+    confident_voxels = [
+        np.bincount(regions[inside], structure.T[inside] ** CONFIDENCE_POWER)[1:]
+        for structure in structures.cpu().numpy()
+    ]
+    likeness = np.log(np.array(confident_voxels) + NO_VOXELS).sum(0)  # a product, which a missing structure ruins
+    return torch.from_numpy(likeness.argmax() + 1 == regions.T)
 
 
 class FocusInferer(Inferer):
@@ -63,6 +71,8 @@ class FocusInferer(Inferer):
         precision: `auto`, `float32` or `bfloat16`.
     """
 
+    gives_probabilities = True
+
     def __init__(
         self,
         *,
@@ -78,14 +88,14 @@ class FocusInferer(Inferer):
         self.single_organ, self.guide_channel, self.precision = single_organ, guide_channel, precision
 
     def __call__(self, inputs: Tensor, network: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
-        return torch.stack([self.segment(image, network)[0] for image in inputs])
+        return torch.stack([self.segment(image, network)[0] for image in inputs.as_subclass(Tensor)])
 
     @torch.no_grad()
     def segment(self, image: Tensor, network: Callable[..., Tensor]) -> tuple[Tensor, Box]:
         """One volume's probabilities, and the region that its final windows were laid over."""
 
         def predict(window: Tensor) -> Tensor:
-            logits = network(window[None])[0]
+            logits = main_output(network(window[None]))[0]
             if not logits.sum().isfinite():
                 raise FloatingPointError("The network gave non-finite values; its weights are damaged.")
             return logits.permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format).softmax(0)

@@ -19,7 +19,8 @@ class ScanInferer(Inferer):
     @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> dict[str, Tensor]:
         with autocast(inputs.device, self.precision):
-            outputs = network.training_outputs(inputs)  # type: ignore[attr-defined]
+            outputs = getattr(network, "training_outputs", network)(inputs.as_subclass(Tensor))
+        outputs = outputs if isinstance(outputs, dict) else {"logits": outputs.float()}
         if not outputs["logits"].isfinite().all():
             raise FloatingPointError("The network gave non-finite values; its weights are damaged.")
         return {key: outputs[key] for key in ("logits", "attention") if key in outputs}

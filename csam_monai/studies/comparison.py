@@ -57,11 +57,8 @@ def _require_same_cases(runs: Sequence[Results]) -> None:
             )
         if (run.summary["kind"], run.summary["labels"]) != (runs[0].summary["kind"], runs[0].summary["labels"]):
             raise fault(run.folder, found="another task", expected=f"that of {runs[0].folder}", remedy=remedy)
-        truth = [
-            c
-            for c in first.columns
-            if c.startswith("true_volume") or c in ("fingerprint", "patient", "appendicitis", "complicated")
-        ]
+        answers = [column for column in first.columns if f"p_{column}" in first]
+        truth = ["fingerprint", "patient", *answers, *(f"true_volume_ml_{name}" for name in structures_in(first))]
         changed = first[truth].round(3).fillna(-1) != cases[truth].round(3).fillna(-1)
         if changed.any(axis=None):
             found = (
@@ -72,6 +69,7 @@ def _require_same_cases(runs: Sequence[Results]) -> None:
 
 def metrics_in(cases: pd.DataFrame) -> list[str]:
     per_structure = [f"{metric}_{name}" for metric in ("dice", "ravd", "hd95") for name in structures_in(cases)]
+    per_structure = [column for column in per_structure if column in cases]
     return ["mean_dice", *per_structure] if len(structures_in(cases)) > 1 else per_structure
 
 
@@ -103,7 +101,7 @@ def _row(name: str, run: Results, cases: pd.DataFrame) -> dict[str, Any]:
 
 
 def _tests(cases: pd.DataFrame, reference: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    for metric in (metric for metric in metrics_in(cases) if not metric.startswith("hd95")):
+    for metric in (metric for metric in metrics_in(cases) if metric in reference and not metric.startswith("hd95")):
         differences = _by_patient(cases, cases[metric] - reference[metric])
         if len(differences):
             low, high = mean_interval(differences)

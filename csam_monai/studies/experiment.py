@@ -8,12 +8,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from csam_monai.bundle.folders import find_bundle, shipped_bundles
-from csam_monai.bundle.runner import build, references, run_config
+from csam_monai.bundle.entries import references
+from csam_monai.bundle.folders import config_files, find_bundle, shipped_bundles
+from csam_monai.bundle.runner import build, run_config
 from csam_monai.data.cache import remove_cache
 from csam_monai.errors import choose, fault, suggest
 from csam_monai.files import read_json
-from csam_monai.studies.crossval import cross_validate, training_files
+from csam_monai.studies.crossval import cross_validate
 
 log = logging.getLogger(__name__)
 KEYS = ("description", "bundle", "protocol", "variants")
@@ -67,7 +68,7 @@ def run_experiment(
     for name in plan["variants"] if only is None else _as_list(only):
         own = choose("variant", name, plan["variants"])
         overlays = [*_as_list(options.get("overlay", ())), *_as_list(own.get("overlay", ()))]
-        files = training_files(bundle, overlays)
+        files = config_files(bundle, "train.json", overlays)
         # An option for every variant does not concern one whose overlay replaces the part that reads it.
         dropped = {"overlay"} | _options_read(files[:1]) - _options_read(files)
         settings = {"cache_dir": folder.absolute() / "cache", **options, **own}
@@ -81,7 +82,13 @@ def run_experiment(
         if plan["protocol"] == "crossval" and "fold" not in settings:
             cross_validate(bundle, dataset_dir, run, overlays, settings)
             continue
-        run_config(training_files(bundle, overlays), **settings, dataset_dir=dataset_dir, output_dir=run, resume=True)
+        run_config(
+            config_files(bundle, "train.json", overlays),
+            **settings,
+            dataset_dir=dataset_dir,
+            output_dir=run,
+            resume=True,
+        )
         if plan["protocol"] == "holdout":
             results[name] = run / "test"
             if not (run / "test" / "summary.json").is_file():

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import logging
 import platform
-import sys
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -15,11 +13,14 @@ from typing import Any
 from torch import nn
 
 from csam_monai import __version__
-from csam_monai.bundle.folders import PROVENANCE, THRESHOLDS, WEIGHTS, provenance_of
-from csam_monai.bundle.runner import PER_USE, needed_by, settings
+from csam_monai.bundle.config import Config
+from csam_monai.bundle.entries import differences, is_per_use, needed_by
+from csam_monai.bundle.folders import PROVENANCE, RECORD, THRESHOLDS, WEIGHTS, provenance_of
+from csam_monai.bundle.recipe import overlay_names
 from csam_monai.bundle.writing import portable, write_configs
+from csam_monai.data.datasets import CaseDataset
 from csam_monai.errors import CsamError, listing
-from csam_monai.evaluation.evaluator import Scorer
+from csam_monai.evaluation.scorer import Scorer
 from csam_monai.files import (
     FORMAT_VERSION,
     PARTIAL,
@@ -30,78 +31,29 @@ from csam_monai.files import (
     read_record,
     refuse_to_overwrite,
     required_path,
-    write_file,
     write_json,
     write_record,
 )
 from csam_monai.inference.results import RESULT_NAMES
-from csam_monai.io.read import digest
 from csam_monai.io.weights import load_tensors, save_tensors, save_weights
-from csam_monai.runtime import gather, rank, world_size
+from csam_monai.reports import write_model_card
+from csam_monai.runtime import from_first_rank, gather, rank, world_size
+from csam_monai.training import format_1
 from csam_monai.training.data import TrainingData
-from csam_monai.training.start import finetune_weights, load_fitting
+from csam_monai.training.start import Start
 
 log = logging.getLogger(__name__)
-RECORD, STATE = "run.json", "resume.pt"
-
-
-def flattened(value: Any, prefix: str = "") -> dict[str, Any]:
-    if not isinstance(value, dict):
-        return {prefix: value}
-    return {
-        name: leaf
-        for key, item in value.items()
-        for name, leaf in flattened(item, f"{prefix}#{key}" if prefix else key).items()
-    }
-
-
-def differences(saved: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    before, after = flattened(saved["settings"]), flattened(now["settings"])
-    found = [
-        f"{key} was {before.get(key)} and is now {after.get(key)}"
-        for key in {**before, **after}
-        if before.get(key) != after.get(key)
-    ]
-    for part, cases in now["data"].items():
-        if changed := [
-            name for name in {**saved["data"][part], **cases} if saved["data"][part].get(name) != cases.get(name)
-        ]:
-            found.append(f"the {part} data changed ({listing(changed)})")
-    return found
+STATE, SPLIT, BEFORE = "resume.pt", "split.json", "before"
+SCORES = ("mean_dice", "auc")
 
 
 class Run:
-    """
-    Args:
-        card: writes the bundle's model card from (bundle, its source, provenance, validation summary).
-        finetune: see `finetune_weights`.
-        pretrained, pretrained_file: the classifier's start, unless it is fine-tuned.
-    """
+    """Everything that training writes. Only the first rank writes."""
 
-    def __init__(
-        self,
-        *,
-        output_dir: str | None,
-        bundle_root: str,
-        data: TrainingData,
-        card: Callable[..., None],
-        resume: bool = False,
-        finetune: str | bool | None = None,
-        pretrained: bool = False,
-        pretrained_file: str | None = None,
-    ) -> None:
-        self.source, self.data, self.card, self.resume = Path(bundle_root), data, card, resume
-        self.pretrained, self.pretrained_file = pretrained, pretrained_file
-        self.config = settings()
-        self.saved: dict[str, Any] | None = None
-        # MONAI Label names no output folder, and expects the bundle that it serves to get the new weights.
-        self.updates_source = output_dir is None and "monailabel" in sys.modules
-        if self.updates_source:
-            runs = self.source.with_name(f"{self.source.name}_runs")
-            output_dir = str(runs / f"{time.strftime('%Y%m%d-%H%M%S')}-{len(list(runs.glob('*')))}")
-            finetune = finetune or any("load_path" in handler for handler in self.config["train"]["handlers"])
-        self.output_dir = output_dir
-        self.start = finetune_weights(finetune, bundle_root) if finetune else None
+    def __init__(self, config: Config, data: TrainingData, start: Start, output_dir: str | None, resume: bool) -> None:
+        self.source, self.entries, self.overlays = config.root, config.snapshot(), overlay_names(config)
+        self.data, self.start, self.output_dir, self.resume = data, start, output_dir, resume
+        self.saved: dict[str, Any] | None = None  # the record of an earlier start
 
     @property
     def folder(self) -> Path:
@@ -111,91 +63,138 @@ class Run:
     def bundle(self) -> Path:
         return self.folder / self.data.task.name
 
+    @property
+    def finished(self) -> bool:
+        return bool(self.saved and self.saved["finished"])
+
+    def _read(self, name: str) -> dict[str, Any] | None:
+        path = self.folder / name
+        return from_first_rank(read_record(path) if rank() == 0 and path.is_file() else None)
+
+    def _make_room(self) -> None:
+        if not (self.resume and (self.folder / RECORD).is_file()):
+            tables = (f"{name}.csv" for name in self.data.analysis.tables)
+            names = [*RESULT_NAMES, *tables, STATE, SPLIT, BEFORE, "train.log", self.bundle.name]
+            remedy = "Continue that run with --resume True, or choose another --output_dir."
+            refuse_to_overwrite(self.folder, names, remedy)
+        for leftover in self.folder.rglob(f".*{PARTIAL}"):
+            leftover.unlink()
+
     @contextmanager
     def opened(self) -> Iterator[None]:
         """Claim the folder and prepare the data. Nothing is left behind if either is refused."""
         with ExitStack() as stack:
             if rank() == 0:
                 stack.enter_context(claim(self.folder))
-                if not (self.resume and (self.folder / RECORD).is_file()):
-                    names = [*RESULT_NAMES, STATE, "split.json", "train.log", self.bundle.name]
-                    refuse_to_overwrite(
-                        self.folder, names, "Continue that run with --resume True, or choose another --output_dir."
-                    )
-                for leftover in self.folder.rglob(f".*{PARTIAL}"):
-                    leftover.unlink()
+                self._make_room()
             try:
-                self.saved = gather(
-                    read_record(self.folder / RECORD) if rank() == 0 and (self.folder / RECORD).is_file() else None
-                )[0]
-                if rank() == 0:  # first, so that the other ranks find its cache
-                    self.data.prepare(self.folder)
-                gather(None)
-                if rank() > 0:
-                    self.data.prepare(self.folder)
+                self.saved = self._read(RECORD)
+                self.data.keep_patients_together()
+                if self._is_of_format_1() and (split := self._read(SPLIT)):
+                    self.data.divide_as(split["train"], split["validation"])
+                self.data.prepare(self.folder)
                 yield
             finally:
-                if not (self.folder / RECORD).is_file() or (self.saved or {}).get("finished"):
+                if not (self.folder / RECORD).is_file() or self.finished:
                     self.data.discard_cache()
 
-    def begin(self, network: nn.Module, epochs: int) -> dict[str, Any] | None:
-        """Give the network its starting weights and write the run's first files. Returns any state to resume."""
-        compared = needed_by(portable(self.config), ["train", "validate"])
-        compared |= {"processes": world_size(), "series": self.data.task.series}
-        compared |= {
-            key: path and digest(Path(path))
-            for key, path in (("finetune", self.start), ("pretrained_file", self.pretrained_file))
-        }
-        self.record = plain({
-            "finished": False,
-            "settings": compared,
-            "options": {key: self.config[key] for key in PER_USE if key in self.config and key != "bundle_root"},
-            "versions": {"csam_monai": __version__, "python": platform.python_version()}
-            | {name: version(name) for name in ("torch", "monai", "numpy")},
-            "data": self.data.contents(),
-        })  # fmt: skip
-        if self.saved and (changed := differences(self.saved, self.record)):
-            raise CsamError(
-                f"Cannot resume {self.folder}: {'; '.join(changed)}. Restore that, or choose another --output_dir."
-            )
-        path = self.folder / STATE
-        state = gather(check_format(path, load_tensors(path)) if rank() == 0 and path.is_file() else None)[0]
-        if state is None and self.start is not None:
-            load_fitting(network, self.start)
-        elif state is None and (self.pretrained or self.pretrained_file):
-            network.load_pretrained(self.pretrained_file)  # type: ignore[operator]
+    def _is_of_format_1(self) -> bool:
+        return self.saved is not None and 1 in (self.saved["format_version"], self.saved.get("began_in_format"))
 
-        parent = provenance_of(self.start.parent.parent) if self.start and self.start.name == WEIGHTS.name else {}
+    def _new_record(self) -> dict[str, Any]:
+        settings = needed_by(portable(self.entries), ["train", "validate"])
+        libraries = {name: version(name) for name in ("torch", "monai", "numpy")}
+        record = {
+            "finished": False,
+            "settings": settings | {"processes": world_size(), "series": self.data.task.series},
+            "overlays": self.overlays,
+            "options": {key: value for key, value in self.entries.items() if is_per_use(key) and key != "bundle_root"},
+            "versions": {"csam_monai": __version__, "python": platform.python_version(), **libraries},
+            "data": self.data.contents(),
+        }
+        if self._is_of_format_1():  # it has no record of its overlays
+            record = {key: value for key, value in record.items() if key != "overlays"} | {"began_in_format": 1}
+        return plain(record)
+
+    def _changed_cases(self, saved: dict[str, Any]) -> list[str]:
+        before, now = ({**record["data"]["training"], **record["data"]["held-out"]} for record in (saved, self.record))
+        if saved["format_version"] == 1:
+            for case, _ in (*self.data.seen, *self.data.unseen):
+                if before.get(case.id) in format_1.contents_of(case, self.data.task):
+                    before[case.id] = now[case.id]
+            # The second reading of a held-out scan was in neither part.
+            now = {name: content for name, content in now.items() if name in before or name not in self._twins()}
+        moved = set(saved["data"]["training"]) ^ set(self.record["data"]["training"])
+        return [name for name in {**before, **now} if before.get(name) != now.get(name) or name in moved]
+
+    def _twins(self) -> set[str]:
+        scored = {facts.fingerprint for case, facts in self.data.unseen if case in self.data.validation}
+        patients = {case.patient for case, facts in self.data.unseen if facts.fingerprint in scored}
+        return {case.id for case in self.data.untouched if case.patient in patients}
+
+    def _require_unchanged(self, saved: dict[str, Any]) -> None:
+        def fixed(record: dict[str, Any]) -> dict[str, Any]:
+            settings = record["settings"]
+            # Format 1 spelt its settings otherwise; the stored config, which this run has adopted, stands for them.
+            compared = (
+                {key: settings[key] for key in ("processes", "series")} if saved["format_version"] == 1 else settings
+            )
+            return compared | {"finetune": bool(record["options"].get("finetune"))}
+
+        changed = differences(fixed(saved), fixed(self.record))
+        if cases := self._changed_cases(saved):
+            changed.append(f"the data changed ({listing(cases)})")
+        if changed:
+            remedy = "Restore that, or choose another --output_dir."
+            raise CsamError(f"Cannot resume {self.folder}: {'; '.join(changed)}. {remedy}")
+
+    def begin(self, network: nn.Module, epochs: int, steps: int) -> dict[str, Any] | None:
+        """Give the network its starting weights and write the run's first files. Returns any state to resume."""
+        self.record = self._new_record()
+        if self.saved:
+            self._require_unchanged(self.saved)
+        if self.finished:
+            return None
+        path = self.folder / STATE
+        state = from_first_rank(check_format(path, load_tensors(path)) if rank() == 0 and path.is_file() else None)
+        # Once training has begun, the weights that it started from may have changed or gone.
+        own = from_first_rank(provenance_of(self.bundle) if state else {})
+        is_whole_model = state is None and self.start.load_into(network)
+        parent = own or self.start.parent()
         self.data.task.trained_on = self.data.trained_on(parent.get("trained_on"))
         self.provenance = {
             "variant": self._variant(network),
             "parameters": sum(parameter.numel() for parameter in network.parameters()),
             "epochs": epochs,
-            "training_cases": len(self.data.train.cases),
-            "fine_tuned": self.start is not None,
+            "steps": steps,
+            "training_cases": len(self.data.train),
+            "fine_tuned": bool(self.start.finetune),
+            "parent_unknown": parent.get("parent_unknown", False),
             "trained_on": self.data.task.trained_on,
             # Hashes of voxels, by which an evaluation recognises the scans that these weights have seen.
             "fingerprints": sorted(
-                {facts.fingerprint for _, facts in self.data.seen} | set(parent.get("fingerprints", ()))
+                {*(facts.fingerprint for _, facts in self.data.seen), *parent.get("fingerprints", ())}
             ),
-        }
-        if rank() == 0 and not self.finished:
+        } | {key: own[key] for key in {"before"} & set(own)}
+        if rank() == 0:
             write_record(self.folder / RECORD, self.record)
-            write_record(self.folder / "split.json", self.data.split_record())
-            write_configs(self.bundle, self.source, self.config, self.data.task)
-            self.card(self.bundle, self.source, self.provenance, None)
+            write_record(self.folder / SPLIT, self.data.split_record())
+            write_configs(self.bundle, self.source, self.entries, self.data.task.trained_on)
+        if is_whole_model and self.data.validation:
+            log.info("Before fine-tuning:")
+            summary = self._score(self.folder / BEFORE, parent)
+            self.provenance["before"] = {key: summary[key] for key in SCORES if key in summary}
+        if rank() == 0:
+            write_record(self.bundle / PROVENANCE, self.provenance | {"epochs_done": state["epoch"] if state else 0})
+            write_model_card(self.bundle, self.source, self.provenance, None, self.data.analysis.view)
+        gather(None)
         return state
 
-    @property
-    def finished(self) -> bool:
-        return bool(self.saved and self.saved["finished"])
-
     def _variant(self, network: nn.Module) -> str:
-        if self.data.task.classifies:
+        if "backbone" not in self.entries["network_def"]:
             return type(network).__name__
-        return str(self.config.get("backbone")) + (
-            f" + {self.config.get('attention')}" if hasattr(network, "skip_attention") else ""
-        )
+        attention = f" + {self.entries['attention']}" if hasattr(network, "skip_attention") else ""
+        return f"{self.entries['backbone']}{attention}"
 
     def save(self, network: nn.Module, state: dict[str, Any]) -> None:
         self.provenance |= {"epochs_done": state["epoch"], "training_seconds": round(state["seconds"], 1)}
@@ -204,25 +203,23 @@ class Run:
             save_weights(self.bundle / WEIGHTS, network)
             write_record(self.bundle / PROVENANCE, self.provenance)
 
-    def finish(self, scorer: Scorer) -> None:
-        summary = scorer.save(self.folder, self.provenance) if scorer.cases else None
+    def _score(self, folder: Path, provenance: dict[str, Any]) -> dict[str, Any]:
+        known = {key: value for key, value in provenance.items() if key != "before" or provenance is self.provenance}
+        return Scorer(CaseDataset(self.data.validation), self.data.analysis).save(folder, known, calibrating=True)
+
+    def finish(self, network: nn.Module) -> None:
+        self.provenance["epochs"] = self.provenance["epochs_done"]  # a handler may have stopped it early
+        summary = self._score(self.folder, self.provenance) if self.data.validation else None
         if rank() > 0:
             return
         if summary is not None:
-            if "thresholds" in summary:
-                write_record(self.bundle / THRESHOLDS, summary["thresholds"])
+            if self.data.analysis.thresholds:
+                write_record(self.bundle / THRESHOLDS, self.data.analysis.thresholds)
             path = self.bundle / "configs" / "metadata.json"
-            scores = {key: summary[key] for key in ("mean_dice", "auc") if summary.get(key) is not None}
+            scores = {key: summary[key] for key in SCORES if summary.get(key) is not None}
             write_json(path, read_json(path) | {"eval_metrics": scores})
-        self.card(self.bundle, self.source, self.provenance, summary)
+        write_record(self.bundle / PROVENANCE, self.provenance)
+        write_model_card(self.bundle, self.source, self.provenance, summary, self.data.analysis.view)
         self.saved = self.record | {"finished": True}
         write_record(self.folder / RECORD, self.saved)
-        if self.updates_source:
-            files = sorted(
-                (path for path in self.bundle.rglob("*") if path.is_file()), key=lambda path: path.name == WEIGHTS.name
-            )
-            for name in (path.relative_to(self.bundle) for path in files):
-                if (self.source / name).is_file():
-                    write_file(self.folder / "replaced" / name, (self.source / name).read_bytes())
-                write_file(self.source / name, (self.bundle / name).read_bytes())
         log.info("The trained bundle: %s", self.bundle)

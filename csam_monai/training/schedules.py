@@ -1,46 +1,64 @@
-"""Learning-rate schedules. Each gives a factor on every parameter group's starting rate."""
+"""How the learning rate changes: by our one schedule, or by any of torch's."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
 
-class Schedule:
-    """Constant. All that a schedule remembers is in `state`, which is saved for resuming."""
-
-    def __init__(self) -> None:
-        self.state: dict[str, Any] = {}
-
-    def factor(self, step: int, steps: int) -> float:
-        return 1.0
-
-    def observe(self, score: float) -> None:
-        """Called with each validation score."""
+from csam_monai.errors import CsamError
 
 
-class WarmupThenLinear(Schedule):
-    """Up from near zero over the first `warmup` share of the steps, then straight down to zero."""
+@dataclass
+class WarmupThenLinear:
+    """Up from near zero over the first `warmup` share of the steps, then straight down to zero.
 
-    def __init__(self, warmup: float = 0.05) -> None:
-        super().__init__()
-        self.warmup = warmup
+    Unlike torch's, it needs no number of steps in the config, where that is not yet known.
+    """
+
+    warmup: float = 0.05
 
     def factor(self, step: int, steps: int) -> float:
         return min((step + 1) / max(self.warmup * steps, 1), (steps - step) / ((1 - self.warmup) * steps), 1.0)
 
 
-class ReduceOnPlateau(Schedule):
-    """Multiply by `reduction` once the validation score has not risen for more than `patience` validations."""
+class Rates:
+    """Applies a config's `schedule`.
 
-    def __init__(self, patience: int = 5, reduction: float = 0.5) -> None:
-        self.patience, self.reduction = patience, reduction
-        self.state = {"best": -1.0, "waited": 0, "factor": 1.0}
+    A torch scheduler steps after each epoch, as in MONAI; the two cyclic ones after each step; `ReduceLROnPlateau`
+    after each validation. `WarmupThenLinear` scales the rates during a step only, so a handler may set them too.
+    """
 
-    def factor(self, step: int, steps: int) -> float:
-        return float(self.state["factor"])
+    def __init__(self, optimizer: Optimizer, schedule: Any) -> None:
+        if not isinstance(schedule, WarmupThenLinear | LRScheduler | ReduceLROnPlateau | None):
+            expected = "a torch.optim.lr_scheduler, csam_monai.training.WarmupThenLinear or null"
+            raise CsamError(f"`schedule` is a {type(schedule).__name__}; expected {expected}. Correct it.")
+        self.optimizer, self.latest = optimizer, optimizer.param_groups[0]["lr"]
+        self.shape = schedule if isinstance(schedule, WarmupThenLinear) else None
+        self.scheduler: Any = None if self.shape else schedule
+        self.follows_scores = isinstance(schedule, ReduceLROnPlateau)
+        self.follows_steps = isinstance(schedule, CyclicLR | OneCycleLR)
 
-    def observe(self, score: float) -> None:
-        state = self.state
-        state.update({"best": score, "waited": 0} if score > state["best"] else {"waited": state["waited"] + 1})
-        if state["waited"] > self.patience:
-            state.update(waited=0, factor=state["factor"] * self.reduction)
+    @contextmanager
+    def for_step(self, step: int, steps: int) -> Iterator[None]:
+        groups, factor = self.optimizer.param_groups, self.shape.factor(step, steps) if self.shape else 1
+        rates = [group["lr"] for group in groups]
+        for group in groups:
+            group["lr"] = group["lr"] * factor
+        self.latest = groups[0]["lr"]
+        yield
+        for group, rate in zip(groups, rates, strict=True):
+            group["lr"] = rate
+        if self.follows_steps and step + 1 < steps:
+            self.scheduler.step()
+
+    def end_epoch(self, score: float | None) -> None:
+        """`score` is the validation's, if there was one. Higher is better."""
+        if self.follows_scores and score is not None:
+            self.scheduler.step(score if self.scheduler.mode == "max" else 1 - score)
+        elif self.scheduler is not None and not (self.follows_scores or self.follows_steps):
+            self.scheduler.step()

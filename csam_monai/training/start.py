@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from csam_monai.bundle.folders import find_bundle, weights_of
-from csam_monai.errors import fault, listing
+from csam_monai.bundle.folders import WEIGHTS, find_bundle, provenance_of, weights_of
+from csam_monai.errors import CsamError, fault, listing
 from csam_monai.io.weights import load_tensors, load_weights, misfits
 
 log = logging.getLogger(__name__)
-
-
-def finetune_weights(finetune: str | bool, bundle_root: str) -> Path:
-    """A weights file, a bundle, a run, a shipped bundle's name, or True for the config's own bundle."""
-    if finetune is not True and Path(str(finetune)).is_file():
-        return Path(str(finetune)).absolute()
-    return weights_of(Path(bundle_root) if finetune is True else find_bundle(str(finetune)))
 
 
 def load_fitting(network: nn.Module, path: Path) -> list[str]:
@@ -35,12 +30,43 @@ def load_fitting(network: nn.Module, path: Path) -> list[str]:
     return skipped
 
 
-def parameter_groups(network: nn.Module, centre_learning_rate: float) -> list[dict[str, Any]]:
-    """The class centres must keep up with the features although their loss has a small weight, and must not decay."""
-    named = dict(network.named_parameters())
-    centres = (
-        [{"params": [named.pop("centres")], "lr": centre_learning_rate, "weight_decay": 0}]
-        if "centres" in named
-        else []
-    )
-    return [{"params": list(named.values())}, *centres]
+@dataclass
+class Start:
+    """Where a run's first weights come from; at random, with none of these.
+
+    Attributes:
+        finetune: a weights file, a bundle, a run, a shipped bundle's name, or True for the bundle at `root`.
+        pretrained, pretrained_file: for the network's own `load_pretrained`, unless it is fine-tuned.
+    """
+
+    root: Path
+    finetune: str | bool | None = None
+    pretrained: bool = False
+    pretrained_file: str | None = None
+
+    @cached_property
+    def weights(self) -> Path:
+        path = Path(str(self.finetune)).expanduser()
+        if self.finetune is not True and path.is_file() and path.suffix.lower() != ".zip":
+            return path.absolute()
+        return weights_of(self.root if self.finetune is True else find_bundle(str(self.finetune)))
+
+    def parent(self) -> dict[str, Any]:
+        """The provenance of the weights that are fine-tuned."""
+        if not self.finetune:
+            return {}
+        is_in_a_bundle = self.weights.parts[-2:] == WEIGHTS.parts
+        if provenance := provenance_of(self.weights.parent.parent) if is_in_a_bundle else {}:
+            return provenance
+        log.warning("What %s was trained on is unknown, so it may have seen the validation cases.", self.weights)
+        return {"parent_unknown": True}
+
+    def load_into(self, network: nn.Module) -> bool:
+        """Returns whether the network is now a whole trained model."""
+        if self.finetune:
+            return not load_fitting(network, self.weights)
+        if self.pretrained or self.pretrained_file:
+            if not hasattr(network, "load_pretrained"):
+                raise CsamError(f"{type(network).__name__} has no pretrained weights. Give --pretrained False.")
+            network.load_pretrained(self.pretrained_file)  # type: ignore[operator]
+        return False

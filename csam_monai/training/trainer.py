@@ -1,208 +1,297 @@
-"""The training engine of all five bundles."""
+"""The training engine of every bundle."""
 
 from __future__ import annotations
 
 import logging
 import math
-import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from ignite.engine import Events
 from monai.engines import SupervisedTrainer
-from monai.inferers import Inferer
+from monai.engines.utils import IterationEvents
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils._pytree import tree_map
 from torch.utils.data import DataLoader
 
-from csam_monai.data.datasets import Batches, seed_from
-from csam_monai.errors import CsamError
-from csam_monai.evaluation.evaluator import Scorer
+from csam_monai.bundle.config import Config, takes_entries
+from csam_monai.bundle.entries import needed_by
+from csam_monai.data import Split
+from csam_monai.data.datasets import CaseDataset
+from csam_monai.errors import CsamError, blaming
 from csam_monai.io.weights import load_weights
-from csam_monai.runtime import autocast, gather, pick_device, rank, world_size
+from csam_monai.networks.shallow_volumes import pad_shallow_volumes
+from csam_monai.runtime import dtype_of, rank, usable_cores, world_size
+from csam_monai.training.data import TrainingData
+from csam_monai.training.format_1 import restore_rates
+from csam_monai.training.logs import attach_logs
+from csam_monai.training.objective import Objective
 from csam_monai.training.run import STATE, Run
-from csam_monai.training.schedules import Schedule
+from csam_monai.training.samples import AuxiliaryData, Batches, Sample, seed_from
+from csam_monai.training.schedules import Rates
+from csam_monai.training.start import Start
+from csam_monai.training.validator import Validator
 
 log = logging.getLogger(__name__)
+MOST_WORKERS = 8
 
 
-class Objective(nn.Module):
-    """One sample's loss, as a module for DistributedDataParallel to wrap."""
+@dataclass(frozen=True)
+class Recipe:
+    """The numbers of training.
 
-    def __init__(self, network: Any, inferer: Inferer, loss: Callable[..., Tensor], precision: str) -> None:
-        super().__init__()
-        self.network, self.inferer, self.loss, self.precision = network, inferer, loss, precision
+    Attributes:
+        epochs: passes over the cases. None takes as many as hold `steps` steps.
+        val_interval: epochs between quick validations; None for one, half way. The last weights are scored in full.
+        clip_norm: the largest norm of the gradient.
+        num_workers: augmenting processes. The default is none on a CPU, whose cores the network needs.
+    """
 
-    def forward(self, sample: dict[str, Tensor]) -> Tensor:
-        image, has_slices = sample["image"][None], "slices" in sample
-        with autocast(image.device, self.precision):
-            outputs = self.inferer(
-                image, self.network.training_outputs, *([sample["slices"][None]] if has_slices else [])
-            )
-        return self.loss(outputs, sample["label"][None].float(), *([sample["slice_labels"]] if has_slices else []))
+    epochs: int | None
+    steps: int | None
+    batch_size: int
+    val_interval: int | None
+    clip_norm: float | None
+    seed: int
+    num_workers: int | None
 
 
 class Trainer(SupervisedTrainer):
     """A step adds up the gradients of `batch_size` volumes, one at a time, so none is ever padded to another's size.
 
     Every random draw follows from (seed, epoch), and the state is saved after each epoch, so resuming is exact.
-
-    Args:
-        val_interval: epochs between quick validations. The last weights are always scored in full.
-        clip_norm: the largest norm of the gradient.
-        num_workers: augmenting processes. The default is none on a CPU, whose cores the network needs.
+    Handlers find a dictionary per volume in `state.output`, with `image`, `label`, `pred` and the step's `loss`.
     """
 
     def __init__(
         self,
-        *,
-        max_epochs: int,
         run: Run,
-        network: nn.Module,
-        inferer: Inferer,
-        loss_function: Callable[..., Tensor],
-        optimizer: torch.optim.Optimizer,
-        evaluator: Scorer,
-        schedule: Schedule | None = None,
-        batch_size: int = 1,
-        val_interval: int = 0,
-        clip_norm: float | None = None,
-        seed: int = 0,
-        device: str = "auto",
-        precision: str = "auto",
-        num_workers: int | None = None,
-        train_handlers: Sequence[Any] | None = None,
+        recipe: Recipe,
+        objective: Objective,
+        rates: Rates,
+        evaluator: Validator,
+        handlers: Sequence[Any],
     ) -> None:
-        self.training_run, self.evaluator, self.schedule = run, evaluator, schedule or Schedule()
-        self.batch_size, self.val_interval, self.clip_norm, self.seed = batch_size, val_interval, clip_norm, seed
-        target = pick_device(device)
-        self.num_workers = (
-            num_workers
-            if num_workers is not None
-            else 0
-            if target.type == "cpu"
-            else min((os.cpu_count() or 1) // world_size(), 8)
+        self.training_run, self.recipe, self.rates, self.evaluator, self.handlers = (
+            run,
+            recipe,
+            rates,
+            evaluator,
+            handlers,
         )
-        self.objective: nn.Module = Objective(network.to(target), inferer, loss_function, precision)
-        self.rates = [group["lr"] for group in optimizer.param_groups]
-        self.seconds = 0.0
-        self.losses: list[float] = []
-        super().__init__(target, max_epochs, [], network, optimizer, loss_function, inferer=inferer, decollate=False)
+        self.objective: nn.Module = objective
+        self.seconds, self.losses = 0.0, list[Tensor]()
+        device, network = run.data.analysis.pipeline.device, objective.network
+        self.loss_scaler = torch.amp.GradScaler(
+            device.type, enabled=dtype_of(device, objective.precision) == torch.float16
+        )
+        super().__init__(
+            device,
+            recipe.epochs or 1,
+            [],
+            network,
+            rates.optimizer,
+            objective.loss,
+            inferer=objective.inferer,
+            decollate=False,
+        )
         self.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
         self.add_event_handler(Events.EPOCH_COMPLETED, self._end_epoch)
-        # The run has already loaded what MONAI Label's CheckpointLoader names; that would skip misfits silently.
-        self._register_handlers(
-            [h for h in train_handlers or () if not (run.updates_source and hasattr(h, "load_path"))]
-        )
+        for handler in handlers:
+            with blaming("train#handlers", handler, "have an `attach(engine)` method"):
+                handler.attach(self)
+        self.add_event_handler(Events.EPOCH_COMPLETED, self._save)  # last, so that it has the handlers' state too
 
     def run(self) -> None:  # type: ignore[override]
-        run = self.training_run
+        run, state = self.training_run, self.state
         with run.opened():
-            saved = run.begin(self.network, self.state.max_epochs)
+            self._set_length()
+            saved = run.begin(self.network, state.max_epochs, state.max_epochs * state.epoch_length)
             if run.finished:
                 log.info("%s is already finished.", run.folder)
                 return
             if saved is not None:
                 self._restore(saved)
-            if self.state.epoch < self.state.max_epochs:
-                self._attach_data()
-                if world_size() > 1:
-                    # Without auxiliary slices, the classifier's 2D module gets no gradient.
-                    self.objective = DistributedDataParallel(
-                        self.objective, find_unused_parameters=run.data.task.classifies
-                    )
-                super().run()
-            run.finish(self.evaluator)
+            if state.epoch < state.max_epochs:
+                self._get_ready()
+                with (
+                    blaming("train#handlers", self.handlers[0], "work on this engine")
+                    if self.handlers
+                    else nullcontext()
+                ):
+                    super().run()
+            run.finish(self.network)
 
-    def _attach_data(self) -> None:
-        data = self.training_run.data
-        batches = Batches(len(data.train), self.batch_size, self.seed, range(self.state.epoch, self.state.max_epochs))
-        self.state.epoch_length, self.state.iteration = batches.per_epoch, batches.per_epoch * self.state.epoch
-        # With a generator of its own, the loader leaves the network's random stream alone.
+    def _set_length(self) -> None:
+        recipe = self.recipe
+        self.state.epoch_length = Batches(len(self.training_run.data.train), recipe.batch_size, 0, range(0)).per_epoch
+        if recipe.epochs is None and recipe.steps is None:
+            raise CsamError("Training has no length. Give --steps or --epochs.")
+        self.state.max_epochs = recipe.epochs or math.ceil((recipe.steps or 0) / self.state.epoch_length)
+
+    def _get_ready(self) -> None:
+        data, state, recipe = self.training_run.data, self.state, self.recipe
+        on_cpu = state.device.type == "cpu"
+        usual_workers = 0 if on_cpu else min(usable_cores() - 1, MOST_WORKERS)
+        state.iteration = state.epoch_length * state.epoch
         self.data_loader = DataLoader(
             data.samples,
-            batch_sampler=batches,
-            collate_fn=list,
-            num_workers=self.num_workers,
-            generator=torch.Generator(),
-            pin_memory=self.state.device.type == "cuda",
+            batch_sampler=Batches(
+                len(data.train), recipe.batch_size, recipe.seed, range(state.epoch, state.max_epochs)
+            ),
+            collate_fn=_joined,
+            num_workers=usual_workers if recipe.num_workers is None else recipe.num_workers,
+            generator=torch.Generator(),  # of its own, so that it leaves the network's random stream alone
+            pin_memory=not on_cpu,
         )
+        self.evaluator.use(data.validation, data.cache.load)
+        self.objective.has_ignored = data.cache.has_ignored  # type: ignore[assignment]
+        if world_size() > 1:  # a head that the loss leaves out gets no gradient
+            self.objective = DistributedDataParallel(self.objective, find_unused_parameters=True)
+        if rank() == 0:
+            attach_logs(self, self.training_run.folder)
 
-    def _snapshot(self) -> dict[str, Any]:
-        return {
-            "epoch": self.state.epoch,
-            "seconds": self.seconds,
-            "network": self.network.state_dict(),
-            "optimizer": self.optimizer.state_dict(),
-            "schedule": self.schedule.state,
-        }
+    def _stateful(self) -> list[Any]:
+        """What else changes from epoch to epoch."""
+        of_handlers = [getattr(handler, "lr_scheduler", handler) for handler in self.handlers]
+        return [
+            part for part in (self.rates.scheduler, self.loss_scaler, *of_handlers) if hasattr(part, "load_state_dict")
+        ]
+
+    def _save(self) -> None:
+        state = {"epoch": self.state.epoch, "seconds": self.seconds, "network": self.network.state_dict()}
+        state |= {"optimizer": self.optimizer.state_dict(), "others": [part.state_dict() for part in self._stateful()]}
+        self.training_run.save(self.network, state)
 
     def _restore(self, saved: dict[str, Any]) -> None:
         load_weights(self.network, saved["network"], self.training_run.folder / STATE)
+        first_rates = [group["lr"] for group in self.optimizer.param_groups]
         self.optimizer.load_state_dict(saved["optimizer"])
-        self.state.epoch, self.seconds, self.schedule.state = saved["epoch"], saved["seconds"], saved["schedule"]
-        self.training_run.save(self.network, self._snapshot())  # a kill may have come between its files
+        if "schedule" in saved:
+            restore_rates(self.rates, first_rates, saved["schedule"])
+        for part, state in zip(self._stateful(), saved.get("others", ()), strict=False):
+            if state:
+                part.load_state_dict(state)
+        self.state.epoch, self.seconds = saved["epoch"], saved["seconds"]
+        self._save()  # a kill may have come between its files
         log.info("Resuming after epoch %d of %d.", self.state.epoch, self.state.max_epochs)
 
     def _start_epoch(self) -> None:
-        torch.manual_seed(seed_from(self.seed, self.state.epoch, rank()))
+        torch.manual_seed(seed_from(self.recipe.seed, self.state.epoch, rank()))
         self.network.train()
         self.state.metrics, self.losses, self.epoch_started = {}, [], time.perf_counter()
 
-    def _iteration(self, engine: Any, batchdata: Any) -> dict[str, float]:
-        factor = self.schedule.factor(self.state.iteration - 1, self.state.max_epochs * self.state.epoch_length)
-        for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
-            group["lr"] = rate * factor
+    def _backward(self, sample: Sample, share: float, is_last: bool) -> dict[str, Tensor]:
+        sample = tree_map(lambda tensor: tensor.to(self.state.device, non_blocking=True), sample)
+        waits = isinstance(self.objective, DistributedDataParallel) and not is_last
+        with self.objective.no_sync() if waits else nullcontext():  # type: ignore[operator]
+            loss, prediction = self.objective(sample)
+            loss = loss if share == 1 else loss * share
+            self.loss_scaler.scale(loss).backward()
+        return {"image": sample.image, "label": sample.target, "pred": prediction, "loss": loss.detach()}
+
+    def _iteration(self, engine: Any, batchdata: Any) -> list[dict[str, Tensor]]:  # type: ignore[override]
+        state = self.state
         self.optimizer.zero_grad()
-        total = torch.zeros((), device=self.state.device)
-        for sample in batchdata:
-            waits = isinstance(self.objective, DistributedDataParallel) and sample is not batchdata[-1]
-            with self.objective.no_sync() if waits else nullcontext():  # type: ignore[operator]
-                loss = self.objective(
-                    {key: value.to(self.state.device, non_blocking=True) for key, value in sample.items()}
-                )
-                (loss / len(batchdata)).backward()
-            total += loss.detach() / len(batchdata)
-        if self.clip_norm:
-            nn.utils.clip_grad_norm_(self.network.parameters(), self.clip_norm)
-        self.losses.append(float(total))
-        self._require_finite(math.isfinite(self.losses[-1]), "loss")
-        self.optimizer.step()
-        return {"loss": self.losses[-1]}
+        outputs = [self._backward(sample, 1 / len(batchdata), sample is batchdata[-1]) for sample in batchdata]
+        loss = sum((output["loss"] for output in outputs[1:]), outputs[0]["loss"])
+        self.losses.append(loss)
+        state.output = [output | {"loss": loss} for output in outputs]
+        if loss.device.type == "cpu":  # a GPU is asked only at the end of the epoch, so that no step waits for it
+            self._require_finite(bool(loss.isfinite()), "loss")
+        for event in (
+            IterationEvents.FORWARD_COMPLETED,
+            IterationEvents.LOSS_COMPLETED,
+            IterationEvents.BACKWARD_COMPLETED,
+        ):
+            self.fire_event(event)
+        if self.recipe.clip_norm:
+            self.loss_scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.clip_norm)
+        with self.rates.for_step(state.iteration - 1, state.max_epochs * state.epoch_length):
+            self.loss_scaler.step(self.optimizer)
+        self.loss_scaler.update()
+        self.fire_event(IterationEvents.MODEL_COMPLETED)
+        return state.output
 
     def _require_finite(self, finite: bool, what: str) -> None:
         if not finite:
-            kept = (
-                f"The weights of epoch {self.state.epoch - 1} are kept"
-                if self.state.epoch > 1
-                else "No weights were saved"
-            )
-            raise CsamError(
-                f"Non-finite {what} in epoch {self.state.epoch}. {kept}. "
-                "Lower --learning_rate, or try --precision float32."
-            )
+            epoch = self.state.epoch
+            kept = f"The weights of epoch {epoch - 1} are kept" if epoch > 1 else "No weights were saved"
+            remedy = "Lower --learning_rate, or try --precision float32."
+            raise CsamError(f"Non-finite {what} in epoch {epoch}. {kept}. {remedy}")
 
     def _end_epoch(self) -> None:
-        self._require_finite(all(tensor.isfinite().all() for tensor in self.network.state_dict().values()), "weights")
+        state, loss = self.state, float(torch.stack(self.losses).mean())
+        self._require_finite(math.isfinite(loss), "loss")
+        totals = torch.stack([tensor.float().sum() for tensor in self.network.state_dict().values()])
+        self._require_finite(bool(totals.isfinite().all()), "weights")
         self.seconds += time.perf_counter() - self.epoch_started
-        self.state.metrics["loss"] = sum(self.losses) / len(self.losses)
-        if (
-            self.val_interval
-            and self.state.epoch % self.val_interval == 0
-            and self.state.epoch < self.state.max_epochs
-            and self.evaluator.cases
-        ):
-            self._validate()
-        self.training_run.save(self.network, self._snapshot())
+        state.metrics |= {"loss": loss, "learning_rate": float(self.rates.latest)}
+        interval = self.recipe.val_interval
+        if interval is None:
+            interval = 1 if self.rates.follows_scores else math.ceil(state.max_epochs / 2)
+        if interval and state.epoch % interval == 0 and state.epoch < state.max_epochs:
+            self.evaluator.run(state.epoch)
+            state.metrics |= self.evaluator.state.metrics
+        self.rates.end_epoch(state.metrics.get(self.evaluator.name))
 
-    def _validate(self) -> None:
-        analysis, cache = self.evaluator.analysis, self.training_run.data.cache
-        self.network.eval()
-        shares = gather([analysis.observe(case, cache.load(case)) for case in self.evaluator.share])
-        score = analysis.monitor([observation for share in shares for observation in share])
-        if score is not None:
-            self.state.metrics[f"validation_{analysis.monitored}"] = score
-            self.schedule.observe(score)
+
+def _joined(crops_by_case: list[list[Sample]]) -> list[Sample]:
+    return [sample for crops in crops_by_case for sample in crops]
+
+
+@takes_entries
+def build_trainer(
+    *,
+    config: Config,
+    max_epochs: int | None,
+    dataset: CaseDataset,
+    inferer: Any,
+    evaluator: Validator,
+    handlers: Sequence[Any],
+    split: Split,
+    loss: Callable[..., Tensor],
+    optimizer: torch.optim.Optimizer,
+    schedule: Any = None,
+    clip_norm: float | None = None,
+    steps: int | None = None,
+    batch_size: int = 1,
+    val_interval: int | None = None,
+    seed: int = 0,
+    precision: str = "auto",
+    num_workers: int | None = None,
+    output_dir: str | None = None,
+    cache_dir: str | None = None,
+    resume: bool = False,
+    finetune: str | bool | None = None,
+    pretrained: bool = False,
+    pretrained_file: str | None = None,
+    auxiliary_data: AuxiliaryData | None = None,
+) -> Trainer:
+    """train.json's `train#trainer`."""
+    if not isinstance(evaluator, Validator) or not isinstance(dataset, CaseDataset):
+        raise CsamError("`validate#evaluator` and `train#dataset` must stay ours: they check and split the cases.")
+    analysis, entries = evaluator.analysis, config.snapshot()
+    network = analysis.pipeline.network
+    if not {id(p) for group in optimizer.param_groups for p in group["params"]} & set(map(id, network.parameters())):
+        raise CsamError("`optimizer` holds none of the network's parameters. Give it `$@network.parameters()`.")
+    pad_shallow_volumes(network)
+    data = TrainingData(
+        train=dataset,
+        validation=evaluator.dataset,
+        analysis=analysis,
+        split=None if isinstance(entries["train"]["dataset"]["data"], list) else split,
+        settings=needed_by(entries, ["preprocessing"]) | {"series": analysis.task.series},
+        cache_dir=cache_dir,
+        auxiliary=auxiliary_data,
+    )
+    run = Run(config, data, Start(config.root, finetune, pretrained, pretrained_file), output_dir, resume)
+    recipe = Recipe(max_epochs, steps, batch_size, val_interval, clip_norm, seed, num_workers)
+    objective = Objective(analysis.task, network, inferer, loss, precision)
+    return Trainer(run, recipe, objective, Rates(optimizer, schedule), evaluator, handlers)

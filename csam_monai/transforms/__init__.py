@@ -3,7 +3,8 @@ from csam_monai.transforms.choose_labels import ChooseLabelsd
 from csam_monai.transforms.load_scans import LoadScansd
 from csam_monai.transforms.normalise import Normalised
 from csam_monai.transforms.rand_contrast import RandContrastd
-from csam_monai.transforms.rand_placement import RandPlacementd
+from csam_monai.transforms.rand_scanner import RandScannerd
+from csam_monai.transforms.rand_slices import RandSlicesd
 from csam_monai.transforms.rand_window import RandWindowd
 from csam_monai.transforms.resample import Resampled
 from csam_monai.transforms.restore_grid import RestoreGridd
@@ -14,7 +15,8 @@ __all__ = [
     "LoadScansd",
     "Normalised",
     "RandContrastd",
-    "RandPlacementd",
+    "RandScannerd",
+    "RandSlicesd",
     "RandWindowd",
     "Resampled",
     "RestoreGridd",

@@ -21,6 +21,7 @@ from csam_monai.io import BLANK, Scan, Source, read_scan
 from csam_monai.io.mask_grid import Reference, check_overlap
 from csam_monai.io.masks import IGNORED, check_values, read_labels
 from csam_monai.transforms.dark_slices import signal_warnings
+from csam_monai.transforms.geometry import placed
 from csam_monai.transforms.plausible import check_in_view, check_intensities, check_spacing
 
 PHYSICAL_KINDS = ("adc", "ct", "calibrated")
@@ -156,7 +157,7 @@ class LoadScansd(Transform):
             channel[:] = stack.from_stored(arrays[name])
         shape, spacing = list(stack.grid.shape), stack.grid.spacing.tolist()
         facts = Facts(fingerprint(image[0]), shape, spacing, self.task.view_of(scan.grid), warnings=warnings)
-        result = {"image": torch.from_numpy(image), "scan": scan, "stack": stack, "facts": facts}
+        result = {"image": placed(torch.from_numpy(image), stack.grid), "scan": scan, "stack": stack, "facts": facts}
         # MONAI Label's writer reads the grid from here.
         result["image_meta_dict"] = {"spatial_shape": scan.grid.shape, "original_affine": scan.grid.affine}
         if "label" in arrays:
@@ -164,5 +165,5 @@ class LoadScansd(Transform):
             facts.label_ml = {
                 name: np.count_nonzero(label == value) * scan.grid.voxel_ml for name, value in self.task.labels.items()
             }
-            result["label"] = torch.from_numpy(label)[None]
+            result["label"] = placed(torch.from_numpy(label)[None], stack.grid)
         return result

@@ -1,36 +1,67 @@
 """Intensity normalisation, by kind of input."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from monai.transforms import Transform
+from monai.config import KeysCollection
+from monai.transforms import MapTransform
 
-from csam_monai.data.task import Task
+from csam_monai.data import Task
+from csam_monai.errors import CsamError, choose
+from csam_monai.transforms.geometry import bare, grid_of, placed
 
-# kind: the value that becomes 0, the span that becomes 1, and the range kept
-FIXED_SCALES = {"adc": (1000.0, 500.0, (0.0, 3500.0)), "zones": (0.0, 2.0, (0.0, 2.0))}
+
+class Scale(NamedTuple):
+    """x becomes (clip(x, low, high) - centre) / span."""
+
+    low: float
+    high: float
+    centre: float
+    span: float
 
 
-class Normalised(Transform):
-    """Clip each MR channel of `image` to its 0.5th and 99.5th percentiles, then take (x - mean) / std over the volume.
+UNCALIBRATED = ("mr", "cine", "t2", "hbv")
+USUAL_SCALES = {"adc": Scale(0, 3500, 1000, 500), "ct": Scale(-1000, 1500, 0, 300)}
 
-    ADC is a physical quantity and keeps its absolute scale: (x - 1000) / 500. Zones become 0, 0.5 and 1.
+
+class Normalised(MapTransform):
+    """Brings each channel to about zero mean and unit variance.
+
+    MR has no absolute scale: it is clipped to its own 0.5th and 99.5th percentiles, then standardised over the volume.
+    Calibrated inputs (ADC, CT, other maps) keep theirs, through one fixed `Scale`. A mask's labels run from 0 to 1.
+
+    Args:
+        scales: input -> [low, high, centre, span], in place of the usual one for its kind.
     """
 
-    def __init__(self, *, task: Task) -> None:
-        self.kinds = list(task.inputs.values())
+    def __init__(
+        self, keys: KeysCollection = "image", *, task: Task, scales: Mapping[str, Sequence[float]] | None = None
+    ) -> None:
+        super().__init__(keys)
+        for name in scales or ():
+            choose("input in `scales`", name, task.inputs)
+        masks = {kind: Scale(0, len(labels), 0, len(labels)) for kind, labels in task.mask_inputs.items()}
+        self.scales: list[Scale | None] = []
+        for name, kind in task.inputs.items():
+            scale = Scale(*scales[name]) if scales and name in scales else (USUAL_SCALES | masks).get(kind)
+            if scale is None and kind not in UNCALIBRATED:
+                raise CsamError(f"Normalised needs `scales` for the {kind} input {name}: [low, high, centre, span].")
+            self.scales.append(scale)
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        image = torch.empty_like(data["image"])
-        for kind, source, channel in zip(self.kinds, data["image"], image, strict=True):
-            if kind in FIXED_SCALES:
-                centre, span, (low, high) = FIXED_SCALES[kind]
-                torch.clamp(source, low, high, out=channel)
-            else:
-                low, high = np.percentile(source.numpy().ravel("K"), [0.5, 99.5])
-                channel.copy_(source.clamp(low, high) if high > low else source)
-                centre, span = float(channel.mean()), float(channel.std())
-            channel.sub_(centre).div_(span)
-        return {**data, "image": image}
+    def _normalised(self, image: torch.Tensor) -> torch.Tensor:
+        result = torch.empty_like(image)
+        for scale, source, channel in zip(self.scales, image, result, strict=True):
+            if scale is not None:
+                torch.clamp(source, scale.low, scale.high, out=channel).sub_(scale.centre).div_(scale.span)
+                continue
+            low, high = np.percentile(source.numpy().ravel("K"), [0.5, 99.5])
+            channel.copy_(source.clamp(low, high) if high > low else source)
+            mean, deviation = float(channel.mean()), float(channel.std())
+            channel.sub_(mean).div_(deviation)
+        return result
+
+    def __call__(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
+        keys = self.key_iterator(data)
+        return {**data, **{key: placed(self._normalised(bare(data[key])), grid_of(data[key])) for key in keys}}

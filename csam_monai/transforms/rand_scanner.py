@@ -11,6 +11,8 @@ from monai.transforms import MapTransform, RandomizableTransform
 from torch import Tensor
 
 from csam_monai.data import Task
+from csam_monai.transforms.geometry import bare, in_place_of
+from csam_monai.transforms.normalise import UNCALIBRATED
 
 BIAS_KNOTS, TONE_KNOTS, TONE_LEVELS = 4, 6, 1024
 
@@ -24,10 +26,10 @@ class RandScannerd(RandomizableTransform, MapTransform):
         strength: scales all of the effects.
     """
 
-    def __init__(self, *, task: Task, keys: KeysCollection = "image", strength: float = 1, prob: float = 0.5) -> None:
+    def __init__(self, keys: KeysCollection = "image", *, task: Task, strength: float = 1, prob: float = 0.5) -> None:
         MapTransform.__init__(self, keys)
         RandomizableTransform.__init__(self, prob)
-        self.varied = [kind in ("mr", "cine", "t2", "hbv") for kind in task.inputs.values()]
+        self.varied = [kind in UNCALIBRATED for kind in task.inputs.values()]
         self.strength = strength
 
     def _normal(self, deviation: float, *shape: int) -> Tensor:
@@ -74,6 +76,7 @@ class RandScannerd(RandomizableTransform, MapTransform):
     def __call__(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
         result = dict(data)
         for key in self.key_iterator(result):
-            channels = zip(data[key].as_subclass(Tensor), self.varied, strict=True)
-            result[key] = torch.stack([self._varied(channel) if varied else channel for channel, varied in channels])
+            channels = zip(bare(data[key]), self.varied, strict=True)
+            image = torch.stack([self._varied(channel) if varied else channel for channel, varied in channels])
+            result[key] = in_place_of(data[key], image)
         return result

@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from monai.transforms import RandomizableTransform
+from monai.config import KeysCollection
+from monai.transforms import MapTransform, RandomizableTransform
 
-from csam_monai.transforms.choose_labels import likeliest
+from csam_monai.errors import choose
+from csam_monai.io.masks import IGNORED
+from csam_monai.transforms.geometry import bare
+from csam_monai.transforms.labels import interpolated_labels
 
 WARP_KNOTS = 5  # along each side of the window
 
 
-class RandWindowd(RandomizableTransform):
+class RandWindowd(RandomizableTransform, MapTransform):
     """Cut a rotated and scaled in-plane window from `image` and `label`, through all slices, in one interpolation.
 
     CSAM and the normalisation pool over the whole window, so training shows the network the two kinds of window that
@@ -28,7 +32,7 @@ class RandWindowd(RandomizableTransform):
         scale: the zoom is log-uniform between 1 / `scale` and `scale`.
         stretch: the same for the ratio of the two axes.
         shift: the largest offset from the centre, as a share of the window.
-        warp: bend half of the windows smoothly, all slices alike. The deviation of each knot, as a share of the window.
+        warp: elastic deformation of half of the windows, all slices alike: a knot's deviation, in windows.
         prob: of rotating, scaling and stretching at all.
         centre: `organ`, or `view` for the paper's centre crop.
         guide_channel: find the organ in this channel of the image instead of in the label.
@@ -36,6 +40,7 @@ class RandWindowd(RandomizableTransform):
 
     def __init__(
         self,
+        keys: KeysCollection = ("image", "label"),
         *,
         window: Sequence[int],
         slices: int | None = None,
@@ -49,7 +54,9 @@ class RandWindowd(RandomizableTransform):
         centre: str = "organ",
         guide_channel: int | None = None,
     ) -> None:
-        super().__init__(prob)
+        MapTransform.__init__(self, keys)
+        RandomizableTransform.__init__(self, prob)
+        choose("`centre`", centre, {"organ": 0, "view": 0})
         self.window, self.slices = np.array(window), slices
         self.rotate, self.scale, self.stretch, self.shift, self.warp = rotate, scale, stretch, shift, warp
         self.anywhere, self.centre, self.guide_channel = anywhere, centre, guide_channel
@@ -72,29 +79,39 @@ class RandWindowd(RandomizableTransform):
         rotation = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
         return rotation * self.scale**zoom * self.stretch ** np.array([ratio / 2, -ratio / 2])
 
-    def _bends(self, size: Sequence[int]) -> torch.Tensor:
+    def _elastic_shifts(self, size: np.ndarray) -> torch.Tensor:
         """Displacements for `grid_sample`, over an image of this size."""
         spread = (2 * self.warp * self.window / size)[::-1, None, None]
         knots = torch.tensor(self.R.normal(0, spread, (1, 2, WARP_KNOTS, WARP_KNOTS)), dtype=torch.float32)
         return F.interpolate(knots, self.window.tolist(), mode="bicubic", align_corners=True).permute(0, 2, 3, 1)
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        first = max(data["image"].shape[3] - self.slices, 0) // 2 if self.slices else 0
-        image, label = (data[key][..., first:][..., : self.slices] for key in ("image", "label"))
+    def _points(self, organ: torch.Tensor) -> torch.Tensor:
+        """Where each of the window's pixels is taken from, for `grid_sample`."""
+        size = np.array(organ.shape[:2])
         # Whole pixels, so that a window without rotation is as sharp as those at inference.
-        centre = np.round(self._centre(label[0] if self.guide_channel is None else image[self.guide_channel]))
-        theta = np.column_stack([self._matrix() * self.window / 2, centre]) * 2 / np.array(image.shape[1:3])[:, None]
+        centre = np.round(self._centre(organ))
+        theta = np.column_stack([self._matrix() * self.window / 2, centre]) * 2 / size[:, None]
         theta[:, 2] -= 1
-        xy_first = torch.tensor(theta[::-1][:, [1, 0, 2]].copy(), dtype=torch.float32)
-        points = F.affine_grid(xy_first[None], [1, 1, *self.window.tolist()], align_corners=False)
-        if self.warp and self.R.rand() < 0.5:
-            points += self._bends(image.shape[1:3])
+        width_first = torch.tensor(theta[::-1][:, [1, 0, 2]].copy(), dtype=torch.float32)
+        points = F.affine_grid(width_first[None], [1, 1, *self.window.tolist()], align_corners=False)
+        return points + self._elastic_shifts(size) if self.warp and self.R.rand() < 0.5 else points
 
-        def cut(volume: torch.Tensor) -> torch.Tensor:
-            planes = volume.permute(0, 3, 1, 2).flatten(0, 1)[None].float()
-            return F.grid_sample(planes, points, align_corners=False).view(len(volume), -1, *points.shape[1:3])
+    def cut(self, volumes: Mapping[Any, torch.Tensor], organ: torch.Tensor) -> dict[Any, torch.Tensor]:
+        """The same window of each volume. `organ` (H, W, L) is above zero where the window belongs."""
+        points = self._points(organ)
 
-        # Interpolating each structure's mask gives smoother outlines than taking the nearest label.
-        shares = cut(label == torch.arange(1, max(int(label.max()), 1) + 1).view(-1, 1, 1, 1))
-        labels = likeliest(torch.cat([1 - shares.sum(0, keepdim=True), shares]))
-        return {**data, "image": cut(image).permute(0, 2, 3, 1), "label": labels[None].permute(0, 2, 3, 1)}
+        def sample(volume: torch.Tensor) -> torch.Tensor:
+            planes = bare(volume).permute(0, 3, 1, 2).flatten(0, 1)[None].float()
+            window = F.grid_sample(planes, points, align_corners=False).view(len(volume), -1, *points.shape[1:3])
+            return window.permute(0, 2, 3, 1)
+
+        return {key: interpolated_labels(v, sample) if key == "label" else sample(v) for key, v in volumes.items()}
+
+    def __call__(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
+        first = max(data["image"].shape[3] - self.slices, 0) // 2 if self.slices else 0
+        volumes = {key: bare(data[key])[..., first:][..., : self.slices] for key in self.key_iterator(data)}
+        if self.guide_channel is None:
+            organ = (label := bare(data["label"])[0]) * (label != IGNORED)
+        else:
+            organ = bare(data["image"])[self.guide_channel]
+        return {**data, **self.cut(volumes, organ)}

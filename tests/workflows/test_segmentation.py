@@ -10,7 +10,9 @@ import SimpleITK as sitk
 import torch
 
 from csam_monai import Model
-from csam_monai.bundle.runner import MODEL_IDS, build, needed_by, run_config
+from csam_monai.bundle.config import written_out
+from csam_monai.bundle.entries import MODEL_IDS, needed_by
+from csam_monai.bundle.runner import build, run_config
 from csam_monai.errors import CsamError
 from tests.support import (
     CANCER,
@@ -58,7 +60,8 @@ def test_a_bundle_learns_its_phantoms(name, trained, phantoms, tmp_path):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_bundles_three_configs_describe_one_model(name):
     models = [
-        needed_by(json.loads(config(name, file).read_text()), MODEL_IDS) for file in ("train", "evaluate", "inference")
+        needed_by(written_out(json.loads(config(name, file).read_text()), config(name, file).parents[1]), MODEL_IDS)
+        for file in ("train", "evaluate", "inference")
     ]
     for model in models:
         model.pop("trained_on")
@@ -79,7 +82,7 @@ def test_the_papers_overlay(name, phantoms, tmp_path):
 def test_the_long_overlay_bends_windows_and_travels_with_the_run(name, phantoms, tmp_path):
     bundle = train(name, phantoms(name, 3, 2), tmp_path, overlays=["long"])
     (augmentation,) = build([config(bundle, "train")], ["augmentation"])
-    assert augmentation.transforms[0].warp > 0 and config(bundle, "long").is_file()
+    assert any(getattr(step, "warp", 0) for step in augmentation.transforms) and config(bundle, "long").is_file()
 
 
 def test_the_command_line_from_another_directory(trained, phantoms, tmp_path):

@@ -2,10 +2,10 @@
 
 from importlib import import_module
 
-from csam_monai.startup import spare_the_collector
+from csam_monai.startup import tune_our_process
 
 if __name__ == "__main__":
-    spare_the_collector()  # before MONAI is imported
+    tune_our_process()  # before MONAI is imported
     settings = import_module("monailabel.config").settings
     # With no origin listed, any page that the user has open may read the scans. Label's other parts crash on
     # this setting, so it lasts only while the web application is built.

@@ -14,7 +14,6 @@ from monailabel.interfaces.exception import MONAILabelError, MONAILabelException
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
 from csam_monai.bundle.folders import WEIGHTS, weights_of
-from csam_monai.data.task import QUESTIONS
 from csam_monai.deploy.label.studies import Studies
 from csam_monai.errors import CsamError, choose
 from csam_monai.files import plain
@@ -40,7 +39,7 @@ def _save(prediction: Prediction, ending: str) -> str:
 class Infer(InferTask):
     def __init__(self, bundle: Path, studies: Studies, options: dict[str, Any]) -> None:
         task = studies.task
-        labels = dict(task.labels) or {question: index for index, question in enumerate(QUESTIONS)}
+        labels = dict(task.labels) or {question: index for index, question in enumerate(task.questions)}
         super().__init__(
             InferType.CLASSIFICATION if task.classifies else InferType.SEGMENTATION,
             labels,
@@ -79,7 +78,7 @@ class Infer(InferTask):
             "latencies": {"total": round(time.perf_counter() - started, 3)},
         }
         if file is None:
-            scores = ((index, question, answer[f"p_{question}"]) for index, question in enumerate(QUESTIONS))
+            scores = ((index, question, answer[f"p_{question}"]) for question, index in self.labels.items())
             answer["prediction"] = [
                 {"idx": i, "label": question, "score": p} for i, question, p in scores if p is not None
             ]

@@ -32,7 +32,7 @@ def score_unlabelled(infer: Infer, studies: Studies, seconds: float = math.inf) 
             except CsamError as error:
                 log.warning("%s", error)
                 continue
-            score = values["uncertainty"] if "uncertainty" in values else 1 - abs(2 * values["p_appendicitis"] - 1)
+            score = values["uncertainty"]
             info = {"uncertainty": float(score), "uncertainty_weights": version}
             studies.update_image_info(name, info)
         scores[name] = info["uncertainty"]

@@ -12,8 +12,7 @@ from csam_monai.bundle.folders import WEIGHTS, provenance_of
 from csam_monai.bundle.runner import run_config
 from csam_monai.data import Case
 from csam_monai.deploy.label.studies import Studies
-
-FINE_TUNING_RATE = 5e-4  # a handful of new labels must not undo what the weights know
+from csam_monai.deploy.stock_app import new_run_beside, serve_new_weights
 
 
 def _record(case: Case) -> dict[str, str]:
@@ -50,6 +49,8 @@ class Train(TrainTask):
             "epochs": int(request["max_epochs"]),
         }
         if str(request["pretrained"]).lower() == "true" and (self.bundle / WEIGHTS).is_file():
-            options |= {"finetune": True, "learning_rate": FINE_TUNING_RATE}
-        run_config([self.bundle / "configs" / "train.json"], **options, **self.options)
+            options["finetune"] = True
+        run = new_run_beside(self.bundle)
+        run_config([self.bundle / "configs" / "train.json"], output_dir=run, **options, **self.options)
+        serve_new_weights(run, self.bundle)
         return self.stats()

@@ -1,6 +1,7 @@
 """The five losses of hierarchical slice attention."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -51,3 +52,13 @@ class AppendicitisLoss(nn.Module):
     def forward(self, outputs: Mapping[str, Tensor], answers: Tensor, slice_labels: Tensor | None = None) -> Tensor:
         terms = self.terms(outputs, answers, slice_labels)
         return torch.stack([self.weights[name] * term for name, term in terms.items()]).sum()
+
+
+def parameter_groups(network: nn.Module, centre_learning_rate: float) -> list[dict[str, Any]]:
+    """The class centres must keep up with the features although their loss has a small weight, and must not decay."""
+    named = dict(network.named_parameters())
+    centres = named.pop("centres", None)
+    groups: list[dict[str, Any]] = [{"params": list(named.values())}]
+    return (
+        groups if centres is None else [*groups, {"params": [centres], "lr": centre_learning_rate, "weight_decay": 0}]
+    )

@@ -6,7 +6,7 @@ from typing import Any
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
-from csam_monai.data.task import QUESTIONS, Task
+from csam_monai.data.task import Task
 
 
 class Probabilitiesd(Transform):
@@ -19,8 +19,9 @@ class Probabilitiesd(Transform):
         self.task = task
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        outputs, trained = data["pred"], (self.task.trained_on or {}).get("questions", QUESTIONS)
+        outputs, trained = data["pred"], (self.task.trained_on or {}).get("questions", self.task.questions)
         kept = {key: value for key, value in data.items() if key not in ("image", "image_meta_dict")}
+        outputs = outputs if isinstance(outputs, dict) else {"logits": outputs}
         probabilities = outputs["logits"][: len(trained)].cpu().double().sigmoid()
         return {
             **kept,

@@ -11,9 +11,13 @@ import torch
 from monai.transforms import Transform
 
 from csam_monai.errors import fault
+from csam_monai.geometry import Grid
 from csam_monai.tasks.appendicitis.landmarks import Landmarks, find_landmarks
+from csam_monai.transforms.geometry import placed
 
 BELOW_CREST_MM, BELOW_LUNGS_MM = 10, 190
+LEAST_LENGTH_MM = 80  # the appendix lies anywhere within about this span
+LEAST_BELOW_MM = 15  # of scan below the box's middle
 RIGHT_OF_CENTRE = 0.2  # of the body's width
 
 
@@ -25,6 +29,18 @@ def box_weights(start: float, step: float, count: int, spacing: float, size: int
     width = max(step, spacing)
     offsets = (start + (np.arange(count) + 0.5) * step)[:, None] - np.arange(size) * spacing
     return (np.clip((width + spacing) / 2 - np.abs(offsets), 0, spacing) / width).astype(np.float32)
+
+
+def _require_coverage(name: str, height: float, length: float) -> None:
+    """A scan that may not show the appendix would be called normal."""
+    if length < LEAST_LENGTH_MM or height < LEAST_BELOW_MM:
+        found = (
+            f"only {length:.0f} mm of scan"
+            if length < LEAST_LENGTH_MM
+            else "a scan that ends at the iliac crest or above"
+        )
+        expected = f"at least {LEAST_LENGTH_MM} mm that reach into the pelvis"
+        raise fault(name, found=found, expected=expected, remedy="Give the whole abdominal series.")
 
 
 class AbdomenRegiond(Transform):
@@ -74,6 +90,7 @@ class AbdomenRegiond(Transform):
             )
         length = ct.shape[2] * spacing[2]
         height, warnings = self._height(name, marks, length)
+        _require_coverage(name, height, length)
         count = min(self.num_slices, max(round(length / self.slice_mm), 1))
         slice_step = min(self.slice_mm, length / count)
         bottom = np.clip(height - count * slice_step / 2, -spacing[2] / 2, length - spacing[2] / 2 - count * slice_step)
@@ -95,9 +112,14 @@ class AbdomenRegiond(Transform):
             "stop": (start + steps * counts) / spacing,
             "slices": stored[np.rint(centres).astype(int)],
         }
-        facts = replace(data["facts"], warnings=warnings, **self._slice_labels(data, weights[2], stored))
+        facts = replace(
+            data["facts"], warnings=[*data["facts"].warnings, *warnings], **self._slice_labels(data, weights[2], stored)
+        )
         # Rows run front to back and columns right to left, as radiologists and pretrained networks see a slice.
-        return {**data, "image": planes.flip(1, 2).permute(1, 2, 0)[None], "ct": ct, "region": region, "facts": facts}
+        to_stack = np.diag([*(steps / spacing * (-1, -1, 1)), 1])[:, [1, 0, 2, 3]]
+        to_stack[:3, 3] = (start + steps * (self.size - 0.5, self.size - 0.5, 0.5)) / spacing
+        image = placed(planes.flip(1, 2).permute(1, 2, 0)[None], Grid(counts, stack.grid.affine @ to_stack))
+        return {**data, "image": image, "ct": ct, "region": region, "facts": facts}
 
     @staticmethod
     def _slice_labels(data: Mapping[str, Any], weights: np.ndarray, stored: np.ndarray) -> dict[str, list[int]]:

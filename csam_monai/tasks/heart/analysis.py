@@ -2,52 +2,64 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
+from csam_monai.data import Case
+from csam_monai.evaluation.segmentation import SegmentationAnalysis
 from csam_monai.inference.analysis import Result
-from csam_monai.io import Scan
+from csam_monai.inference.results import Tables
+from csam_monai.io import Source
 from csam_monai.tasks.heart.measures import HEART, heart_function
+from csam_monai.tasks.heart.report import VIEW
 
 
-def _volumes(row: Mapping[str, float] | pd.Series, prefix: str = "") -> dict[str, float]:
+def _volumes(row: dict[str, float], prefix: str = "") -> dict[str, float]:
     return {name: row[f"{prefix}volume_ml_{name}"] for name in HEART}
 
 
-def join_frames(frames: Sequence[Result], scan: Scan, labels: Mapping[str, int]) -> Result:
-    """One 4D result. End-diastole is the frame with the largest left ventricle, and end-systole the smallest."""
-    curve = [{"frame": t, **{f"volume_ml_{n}": f.row[f"volume_ml_{n}"] for n in labels}} for t, f in enumerate(frames)]
-    row, shown = {"frames": len(frames)}, frames[0]
-    warnings = [f"frame {t}: {frame.row['warnings']}" for t, frame in enumerate(frames) if frame.row["warnings"]]
-    function: dict[str, float] = {}
-    if set(labels) >= HEART:
-        cavity = [point["volume_ml_left_ventricle"] for point in curve]
-        row |= {"ed_frame": int(np.argmax(cavity)), "es_frame": int(np.argmin(cavity))}
-        shown = frames[row["ed_frame"]]
-        if min(cavity) > 0:  # a missed frame would pass for a perfect ejection
-            function = heart_function(_volumes(shown.row), _volumes(frames[row["es_frame"]].row))
-    review = {"uncertainty": max(frame.row["uncertainty"] for frame in frames), "warnings": "; ".join(warnings)}
-    mask, uncertainty = (np.stack([getattr(f, name).T for f in frames]).T for name in ("mask", "uncertainty"))
-    return Result(
-        {**shown.row, **review, **row, **function},
-        {**shown.tables, "volume_curves": curve},
-        shown.preview,
-        scan,
-        mask,
-        uncertainty,
-    )
+class HeartAnalysis(SegmentationAnalysis):
+    """Adds volumes over the cycle, ejection fractions and mass."""
 
+    view = VIEW
+    tables = {"volume_curves": (), "patients": ()}  # noqa: RUF012
 
-def add_heart_function(cases: pd.DataFrame) -> None:
-    """Put the measures on both rows of each patient who has exactly one ED and one ES case."""
-    if "phase" not in cases or "volume_ml_myocardium" not in cases:
-        return
-    for _, rows in cases.dropna(subset=["phase", "volume_ml_myocardium"]).groupby("patient"):
-        if sorted(rows["phase"]) == ["ED", "ES"]:
-            diastole, systole = (row for _, row in rows.sort_values("phase").iterrows())
-            for prefix in ("", "true_"):
-                if f"{prefix}volume_ml_myocardium" in cases:
-                    for name, value in heart_function(_volumes(diastole, prefix), _volumes(systole, prefix)).items():
-                        cases.loc[rows.index, prefix + name] = value
+    def predict(self, case: Case, mask: Source | None = None) -> Result:
+        inputs, first = case.unlabelled_data(), self.task.first_input
+        scan = self.pipeline.loader.read(first, inputs[first])
+        if scan.array.ndim == 3:
+            return self.measure(case, self.segment({**inputs, first: scan}, mask))
+        found = [
+            self.segment({**inputs, first: scan.volume(t)}, mask and replace(mask, index=t))
+            for t in range(scan.array.shape[3])
+        ]
+        rows = [self.measure(case, frame).row for frame in found]
+        cavity = [row["volume_ml_left_ventricle"] for row in rows]
+        ed, es = int(np.argmax(cavity)), int(np.argmin(cavity))
+        row = rows[ed] | {"frames": len(rows), "ed_frame": ed, "es_frame": es}
+        row |= heart_function(_volumes(rows[ed]), _volumes(rows[es]))
+        measures = {name: np.stack([frame.measures[name] for frame in found], 3) for name in found[0].measures}
+        masks = np.stack([frame.mask for frame in found], 3)
+        cine = replace(
+            found[ed], scan=scan, mask=masks, inputs={first: scan.array}, measures=measures, marks={"ED": ed, "ES": es}
+        )
+        curve = [
+            {"frame": t, **{f"volume_ml_{n}": r[f"volume_ml_{n}"] for n in self.task.labels}}
+            for t, r in enumerate(rows)
+        ]
+        return Result(row, {"volume_curves": curve}, cine)
+
+    def finish(self, tables: Tables) -> None:
+        cases = tables["cases"]
+        if "phase" not in cases or "volume_ml_myocardium" not in cases:
+            return
+        for _, rows in cases.dropna(subset=["phase", "volume_ml_myocardium"]).groupby("patient"):
+            if sorted(rows["phase"]) == ["ED", "ES"]:
+                diastole, systole = rows.sort_values("phase").to_dict("records")
+                for prefix in ("", "true_"):
+                    if f"{prefix}volume_ml_myocardium" in cases:
+                        for name, value in heart_function(
+                            _volumes(diastole, prefix), _volumes(systole, prefix)
+                        ).items():
+                            cases.loc[rows.index, prefix + name] = value

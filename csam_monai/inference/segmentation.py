@@ -1,0 +1,119 @@
+"""One scan's mask, from the network or from a file."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from csam_monai.data.facts import Facts
+from csam_monai.errors import CsamError, choose
+from csam_monai.geometry import Stack
+from csam_monai.inference.pipeline import Pipeline
+from csam_monai.inferers import FocusInferer
+from csam_monai.inferers.uncertainty import entropy, gate_spread, require_gates, slice_gates
+from csam_monai.io import Scan
+from csam_monai.networks.attention.gates import LowRankGaussian, SliceGate
+from csam_monai.transforms.chains import Data
+from csam_monai.transforms.geometry import bare, grid_of, moved
+
+DEFAULT_GATE_SAMPLES = 16
+
+
+@dataclass
+class Segmentation:
+    """A mask and what belongs to it. Arrays lie on the scan's stored grid; those of a cine have frames last."""
+
+    scan: Scan
+    stack: Stack
+    facts: Facts
+    mask: np.ndarray
+    inputs: Mapping[str, np.ndarray]  # as read, aligned
+    foreground: np.ndarray | None = None  # the probability of any structure; None for a mask that was given
+    measures: Mapping[str, np.ndarray] = field(default_factory=dict)  # of uncertainty, from 0 to 1; the chosen is first
+    gates: np.ndarray | None = None  # (levels, slices)
+    made: Mapping[str, Scan] = field(default_factory=dict)  # inputs that were missing, and that another model made
+    marks: Mapping[str, int] = field(default_factory=dict)  # named frames of a cine
+    truth: np.ndarray | None = None
+
+    @cached_property
+    def uncertainty(self) -> np.ndarray | None:
+        """From 0 to 255."""
+        return next((np.rint(255 * values).astype(np.uint8) for values in self.measures.values()), None)
+
+
+class Segmenter:
+    """Runs a pipeline on one volume, and measures its uncertainty.
+
+    Args:
+        uncertainty: `entropy` of the probabilities, or the spread over sampled slice `gates`.
+        gate_samples: draws of the gates. Above 0, both measures are taken.
+        plot_gates: record each level's slice gates.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        uncertainty: str = "entropy",
+        gate_samples: int = 0,
+        plot_gates: bool = False,
+        seed: int = 0,
+    ) -> None:
+        self.pipeline, self.measure, self.plot_gates, self.seed = pipeline, uncertainty, plot_gates, seed
+        least_samples = choose("--uncertainty", uncertainty, {"entropy": 0, "gates": DEFAULT_GATE_SAMPLES})
+        self.gate_samples = gate_samples or least_samples
+        if self.gate_samples == 1:
+            raise CsamError("--gate_samples 1 has no spread. Give 2 or more, or 0 for none.")
+        if self.gate_samples:
+            require_gates(pipeline.network, LowRankGaussian, "--uncertainty gates or --gate_samples")
+        if plot_gates:
+            require_gates(pipeline.network, SliceGate, "--plot_gates")
+        if (self.gate_samples or plot_gates) and not isinstance(pipeline.inferer, FocusInferer):
+            raise CsamError("The gates are read in FocusInferer's windows. Keep that `inferer`, or drop the option.")
+        self.using_gates = threading.Lock()  # sampling and recording them changes the network for a while
+
+    def with_mask(self, loaded: Data, mask: np.ndarray) -> Segmentation:
+        stack, channels = loaded["stack"], loaded["as_read"]
+        inputs = {
+            name: stack.to_stored(channel) for name, channel in zip(self.pipeline.task.inputs, channels, strict=True)
+        }
+        return Segmentation(loaded["scan"], stack, loaded["facts"], mask, inputs, made=loaded.get("made", {}))
+
+    def from_probabilities(self, data: Data, probabilities: Tensor, spread: Tensor | None = None) -> Segmentation:
+        """`data` is preprocessed, and the others lie on its image's grid."""
+        stack, source = data["stack"], grid_of(data["image"])
+        mask, restored = self.pipeline.mask(data, probabilities)
+        segmentation = self.with_mask(data, mask)
+        measures = {"entropy": entropy(restored)}
+        if spread is not None:
+            measures["gates"] = moved(spread, source, stack.grid)[0]
+        names = sorted(measures, key=lambda name: name != self.measure)
+        segmentation.measures = {name: stack.to_stored(measures[name].numpy()) for name in names}
+        segmentation.foreground = stack.to_stored(restored[1:].sum(0).numpy())
+        return segmentation
+
+    def _with_gates(self, data: Data) -> Segmentation:
+        inferer, network = self.pipeline.inferer, self.pipeline.network
+        assert isinstance(inferer, FocusInferer)
+        image, spread, gates = bare(data["image"]).to(self.pipeline.device), None, None
+        with self.using_gates:
+            probabilities, box = inferer.segment(image, network)
+            if self.gate_samples:
+                spread = gate_spread(inferer, image, box, network, self.gate_samples, self.seed)
+            if self.plot_gates:
+                gates = slice_gates(inferer, image, box, network).numpy(force=True)
+        segmentation, stack = self.from_probabilities(data, probabilities, spread), data["stack"]
+        if gates is not None:
+            segmentation.gates = gates[:, :: int(stack.orientation[stack.stored.slice_axis, 1])]
+        return segmentation
+
+    def __call__(self, inputs: Mapping[str, Any]) -> Segmentation:
+        data = self.pipeline.prepare(inputs)
+        if self.gate_samples or self.plot_gates:
+            return self._with_gates(data)
+        return self.from_probabilities(data, self.pipeline.probabilities(data["image"]))
