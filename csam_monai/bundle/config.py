@@ -52,7 +52,7 @@ class Config:
 
     @property
     def root(self) -> Path:
-        if isinstance(self.entries.get("bundle_root"), str):
+        if isinstance(self.entries.get("bundle_root"), str | Path):
             return Path(self["bundle_root"]).resolve()
         if not self.files:
             raise CsamError("This config does not know where it lies. Set its `bundle_root` to the bundle's folder.")
@@ -97,7 +97,7 @@ def from_training(*, config: Config, entry: str, **changes: Any) -> Any:
 
     What it reads is taken from this config where that has it. Further arguments change the entry's own.
     """
-    parser = ConfigParser(written_out(config.snapshot(), config.root) | {"bundle_root": str(config.root)})
+    parser = ConfigParser(written_out(config.snapshot(), config.root) | {"bundle_root": config.root})
     parser.parse()
     return Config(parser)[entry]
 

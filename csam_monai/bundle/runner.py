@@ -16,7 +16,7 @@ from monai.utils import ensure_tuple
 
 from csam_monai.bundle.command_line import text_options
 from csam_monai.bundle.config import Config
-from csam_monai.bundle.entries import is_path
+from csam_monai.bundle.entries import is_path, is_per_use
 from csam_monai.bundle.migration import migrate
 from csam_monai.bundle.options import faults_of, typed
 from csam_monai.bundle.recipe import adopt_finetuning_defaults, adopt_settings_of_run
@@ -80,6 +80,13 @@ def _is_the_runners_process() -> bool:
     return getattr(getattr(sys.modules["__main__"], "__spec__", None), "name", "") == "monai.bundle.__main__"
 
 
+def _shielded(value: Any) -> Any:
+    """The parser turns each # in a string into ::, but leaves a Path alone."""
+    if isinstance(value, list):
+        return [_shielded(item) for item in value]
+    return Path(value) if isinstance(value, str) and "#" in value and not value.startswith(("$", "@")) else value
+
+
 def check_options() -> None:
     """Every config's first step: settle which settings hold, refuse unknown ones, and join any other processes."""
     config = running_config()
@@ -101,6 +108,7 @@ def check_options() -> None:
     device = pick_device(entries.get("device", "auto"))
     if entries.get("distributed"):
         join_process_group(device)
+    entries |= {key: _shielded(value) for key, value in entries.items() if is_per_use(key)}
     config.reparse()
 
 
