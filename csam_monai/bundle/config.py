@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,13 +26,13 @@ class Config:
 
     Attributes:
         files: the main config and its overlays; none for a parser that was filled by hand.
-        options: the ids that were set beside the files, as on the command line.
+        options: what was set beside the files, as on the command line, by id.
         callers: the modules through which the runner was reached.
     """
 
     parser: ConfigParser
     files: Sequence[Path] = ()
-    options: Sequence[str] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
     callers: frozenset[str] = field(default_factory=frozenset)
 
     @property

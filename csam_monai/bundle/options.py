@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
 from pydoc import locate
 from typing import Any, NamedTuple
 
@@ -118,7 +119,7 @@ def faults_of(config: Config) -> Iterator[str]:
     for key, value in config.entries.items():
         if key in RULES and not str(value).startswith(("$", "@")) and not RULES[key].holds(value):
             yield f"--{key} is {value!r}; expected {RULES[key].expected}. Correct the option."
-        elif is_path(key) and not isinstance(value, str | None) and key not in ("finetune", "ensemble"):
+        elif is_path(key) and not isinstance(value, str | Path | None) and key not in ("finetune", "ensemble"):
             yield f"--{key} arrived as {value!r}, not as text. Quote it twice, as in --{key} '\"a,b\"'."
     if {"epochs", "steps"} <= set(config.options) and config.entries["epochs"] and config.entries["steps"]:
         yield "--epochs and --steps both set the length of training. Give one of them."

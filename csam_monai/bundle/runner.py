@@ -6,7 +6,7 @@ import inspect
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ class _Workflow:
 
     parser: ConfigParser
     files: Sequence[Path]
-    options: Sequence[str] = field(default_factory=list)
+    options: Mapping[str, Any]
 
     def objects(self, first: str | None, ids: Iterable[str]) -> list[Any]:
         self.parser.parse()
@@ -65,11 +65,11 @@ def running_config() -> Config:
             elif isinstance(names.get("_args"), dict) and options is None:  # one of the runner's verbs
                 given = names.get("config_file") or names.get("config_file_")
                 files = [Path(file) for file in ensure_tuple(given)] if given else files
-                options = list(names["_args"])
+                options = names["_args"]
         frame = frame.f_back
     if parser is None:
         raise CsamError("No config is being run. Name this function in a config, for MONAI's ConfigParser to call.")
-    return Config(parser, files or (), options or (), frozenset(callers))
+    return Config(parser, files or (), options or {}, frozenset(callers))
 
 
 def bundle_root() -> str:
@@ -80,25 +80,27 @@ def _is_the_runners_process() -> bool:
     return getattr(getattr(sys.modules["__main__"], "__spec__", None), "name", "") == "monai.bundle.__main__"
 
 
-def _shielded(value: Any) -> Any:
+def _as_text(value: Any) -> Any:
     """The parser turns each # in a string into ::, but leaves a Path alone."""
-    if isinstance(value, list):
-        return [_shielded(item) for item in value]
-    return Path(value) if isinstance(value, str) and "#" in value and not value.startswith(("$", "@")) else value
+    if isinstance(value, list | tuple) and all(isinstance(item, str | Path) for item in value):
+        return type(value)(_as_text(item) for item in value)
+    text = os.fspath(value) if isinstance(value, Path) else value
+    return Path(text) if isinstance(text, str) and "#" in text and not text.startswith(("$", "@", "%")) else text
 
 
 def check_options() -> None:
     """Every config's first step: settle which settings hold, refuse unknown ones, and join any other processes."""
     config = running_config()
     entries = config.entries
-    for key, value in entries.items():
-        entries[key] = os.fspath(value) if isinstance(value, Path) else value if is_path(key) else typed(value)
+    given = {key: value for key, value in config.options.items() if is_per_use(key) and "#" in str(value)}
     if _is_the_runners_process():
         print_errors_plainly()
         tune_our_process()
-        entries |= {key: text for key, text in text_options(sys.argv[1:]).items() if key in config.options}
-    if "finetune" in entries:
-        entries["finetune"] = typed(entries["finetune"])
+        given |= {key: text for key, text in text_options(sys.argv[1:]).items() if key in config.options}
+    for key, value in (entries | given).items():
+        entries[key] = (
+            _as_text(value if is_path(key) and key != "finetune" else typed(value)) if is_per_use(key) else typed(value)
+        )
     migrate(entries)
     config.reparse()
     raise_all(faults_of(config))
@@ -108,21 +110,21 @@ def check_options() -> None:
     device = pick_device(entries.get("device", "auto"))
     if entries.get("distributed"):
         join_process_group(device)
-    entries |= {key: _shielded(value) for key, value in entries.items() if is_per_use(key)}
     config.reparse()
 
 
 def _workflow(files: Sequence[Path], options: Mapping[str, Any]) -> _Workflow:
     parser = ConfigParser()
     parser.read_config([str(file) for file in files])
-    for key, value in plain(options).items():
+    options = plain(options)
+    for key, value in options.items():
         if is_path(key) and isinstance(value, str) and value.startswith(("$", "@", "%")):
-            value = f"./{value}"  # MONAI would evaluate it
+            value = options[key] = os.path.abspath(value)  # MONAI would evaluate it
         try:
             parser[key] = value
         except (KeyError, TypeError, IndexError, ValueError):
             raise CsamError(f"Unknown option --{key}: the config has no such part. Correct it.") from None
-    return _Workflow(parser, [Path(file) for file in files], list(options))
+    return _Workflow(parser, [Path(file) for file in files], options)
 
 
 def run_config(files: Sequence[Path], **options: Any) -> None:
