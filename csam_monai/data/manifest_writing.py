@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,13 +14,8 @@ from csam_monai.io import BLANK, Source
 
 
 def _cell(path: Path, folder: Path) -> str:
-    """Relative, so that the manifest and its scans can move together."""
-    try:
-        text = Path(os.path.relpath(path, folder)).as_posix()
-    except ValueError:  # on another drive
-        return printable(path)
-    # Through a linked folder, .. leads elsewhere.
-    return printable(text if (folder / text).resolve() == path.resolve() else path)
+    """Relative where the manifest lies above its scans, so that they can move together."""
+    return printable(path.relative_to(folder).as_posix() if path.is_relative_to(folder) else path)
 
 
 def _source_cells(name: str, source: Source, folder: Path) -> dict[str, str]:

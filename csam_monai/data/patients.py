@@ -159,7 +159,7 @@ def _visits(cases: Sequence[Case], words: Sequence[list[Word]], names: Sequence[
 def with_visits(cases: Sequence[Case], names: Sequence[Names], conventions: Conventions) -> list[Case]:
     by_patient = defaultdict(list)
     for index, case in enumerate(cases):
-        by_patient[case.patient].append(index)
+        by_patient[identifier_key(case.patient)].append(index)
     completed = list(cases)
     for indices in (indices for indices in by_patient.values() if len(indices) > 1):
         own, own_names = [cases[index] for index in indices], [names[index] for index in indices]

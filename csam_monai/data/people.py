@@ -72,12 +72,12 @@ def _choose_routes(paths: list[_Path]) -> None:
     for members in alike.values():
         route = members[0].route
         counts = {tuple(w.text for w in path.words if w.kind in (Kind.COUNT, Kind.VISIT)) for path in members}
-        too_many = len(counts) >= MANY and all(word.kind is Kind.NAME for word in route)
+        too_many = len(counts) >= MANY and len(alike) < MANY_BRANCHES and all(w.kind is Kind.NAME for w in route)
         if route and len(alike) > 1 and not too_many:
             continue
         for path in members:
             counted = [w for w in path.words if w.kind is Kind.COUNT]
-            counted = counted or [w for w in path.words if w.kind is Kind.VISIT and too_many]
+            counted = counted or [w for w in path.words if w.kind is Kind.VISIT and too_many and not route]
             path.route = [
                 replace(w, kind=Kind.NUMBER) if w in counted else w
                 for w in path.words
@@ -159,12 +159,15 @@ def _verdict(branch: list[_Path], depth: int, fork: _Fork) -> _Verdict:
         return _Verdict.GROUP if is_prefix or names_someone else _Verdict.PERSON
     if fork.count >= max(MANY_BRANCHES, fork.usual_size):
         return _Verdict.PERSON if is_small else _Verdict.DOUBT
-    if is_serial:
-        are_cases = all(any(word.kind is Kind.CASE for word in path.route[depth:]) for path in branch)
-        return _Verdict.GROUP if are_cases or not is_small else _Verdict.DOUBT
+    if all(any(word.kind is Kind.CASE for word in path.route[depth:]) for path in branch) and not fork.recurring:
+        return _Verdict.GROUP
     if is_small:
-        return _Verdict.PERSON
-    return _Verdict.DOUBT if fork.recurring and fork.usual_size < MANY else _Verdict.GROUP
+        return _Verdict.DOUBT if is_serial else _Verdict.PERSON
+    if fork.recurring:  # two or three visits of many people, or a few people with many frames
+        is_clear = fork.count <= FEW and (is_serial or fork.usual_size >= MANY)
+    else:
+        is_clear = is_prefix or fork.usual_size >= 2 * fork.count
+    return _Verdict.GROUP if is_clear else _Verdict.DOUBT
 
 
 def _doubt(branch: list[_Path]) -> str:

@@ -89,9 +89,11 @@ def _channel_readings(file: Named) -> Iterator[tuple[Key, Sequence[Word]]]:
     """The ways to read a path as a case and a channel: the words that end its name, or any one word."""
     words = [word for word in file.words if word not in file.role_words]
     own = [word for word in words if word.level == len(file.names) - 1]
-    runs = [own[start:] for start in range(len(own))] + [[word] for word in words[:-1]]
+    runs = [own[start:] for start in range(len(own))] + [[word] for word in words[:-1] if word.kind is not Kind.FILLER]
     for run in runs:
-        if run[0].kind in _CHANNEL_KINDS and all(word.kind in (*_CHANNEL_KINDS, Kind.VISIT) for word in run):
+        # A structure's name may hold anything, as in rib_left_1.
+        goes_on = file.role == LABEL or all(word.kind in (*_CHANNEL_KINDS, Kind.VISIT) for word in run)
+        if run[0].kind in _CHANNEL_KINDS and goes_on:
             yield key_of(word for word in words if word not in run), run
 
 
@@ -125,7 +127,11 @@ def _of_files(folder: Folder) -> Survey:
 
     # No file is named as a case's whole mask, so some may be one structure each. Their voxels tell which.
     mask_readings = Counter(key for mask in masks for key, _ in _channel_readings(mask))
-    cases = {key for key, count in (readings + mask_readings).items() if count > 1 and (key or len(files) == count)}
+    cases = {
+        key
+        for key, count in (readings + mask_readings + Counter(scan_keys)).items()
+        if count > 1 and (key or len(files) == count)
+    }
     cases = {key for key in cases if key in readings or key in scan_keys}
     channels = _channels(scans, cases)
     structures = [word for word, file in channels.items() if _is_binary(file.path)]

@@ -48,7 +48,6 @@ _DATE = (
 )
 _UID = r"\d+(\.\d+){3,}"
 _TOKEN = re.compile(rf"{_UID}|{_DATE}|[^\W_]+", re.IGNORECASE)
-_GLUED = re.compile(r"([a-z]*\d+)([a-z]+\d{0,2})|([a-z]{3,})(\d{1,2})", re.IGNORECASE)
 _UNKNOWN = (Kind.NUMBER, Kind.NAME)
 
 
@@ -90,22 +89,39 @@ def _vocabulary(conventions: Conventions) -> re.Pattern[str]:
     return re.compile("|".join(f"(?P<{kind.name}>{pattern})" for kind, pattern in patterns.items()))
 
 
+@lru_cache(maxsize=4096)
 def _kind(text: str, conventions: Conventions) -> Kind:
     if known := _vocabulary(conventions).fullmatch(text.lower()):
         return Kind[str(known.lastgroup)]
     return Kind.NUMBER if re.search(r"\d", text) else Kind.NAME
 
 
+def _pieces(token: str, conventions: Conventions) -> list[str]:
+    """The words of P01V2, ED01, smith2 or smithBaseline. A code such as A0S9V9 stays whole."""
+
+    def is_known(piece: str) -> bool:
+        return _kind(piece, conventions) not in _UNKNOWN
+
+    if is_known(token):
+        return [token]
+    if token.isalpha():
+        return re.split(r"(?<=[a-z]{3})(?=[A-Z])", token)
+    if numbered := re.fullmatch(r"([^\W\d]+)(\d+)", token):
+        word, number = numbered.groups()
+        return [word, number] if is_known(word) or (len(word) >= 2 and len(number) <= 2) else [token]
+    first, *rest = re.split(r"(?<=\d)(?=\D)", token)
+    is_a_code = len(rest) > 1 and not re.search(r"\d\d", first)
+    if rest and not is_a_code and all(is_known(piece) or piece.isalpha() for piece in rest):
+        return [*_pieces(first, conventions), *rest]
+    return [token]
+
+
 def _spans(name: str, conventions: Conventions) -> Iterator[tuple[int, int]]:
-    """Separators end a word. So does the turn between letters and digits in P01V2 or smith2, but not in a code."""
     for token in _TOKEN.finditer(name):
-        glued = _GLUED.fullmatch(token[0]) if _kind(token[0], conventions) in _UNKNOWN else None
-        head, tail = (glued[1] or glued[3], glued[2] or glued[4]) if glued else (token[0], "")
-        if glued and (glued[3] or _kind(tail, conventions) is not Kind.NUMBER):
-            yield token.start(), token.start() + len(head)
-            yield token.start() + len(head), token.end()
-        else:
-            yield token.span()
+        start = token.start()
+        for piece in _pieces(token[0], conventions):
+            yield start, start + len(piece)
+            start += len(piece)
 
 
 @lru_cache(maxsize=4096)  # folders recur

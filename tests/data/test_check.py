@@ -45,6 +45,18 @@ def test_every_fault_is_listed_at_once(tmp_path):
         assert expected in str(caught.value)
 
 
+def test_a_doubt_is_refused_and_its_manifest_can_be_passed_back(tmp_path, caplog):
+    for number, name in enumerate(("ann/101", "ann/102", "bob/103", "bob/104")):
+        save(tmp_path / "data" / f"{name}.nii.gz", noise(number))
+    save(tmp_path / "data" / "ann" / "101_adc.nii.gz", noise())
+    with pytest.raises(CsamError, match="not clear who the patients are"):
+        check_dataset(ZONAL, str(tmp_path / "data"), str(tmp_path / "cases.csv"))
+    assert "does not take: ann/101_adc.nii.gz" in caplog.text
+    assert "4 cases of 2 patients" in check_dataset(ZONAL, str(tmp_path / "cases.csv"))
+    with pytest.raises(CsamError, match="would be overwritten"):
+        check_dataset(ZONAL, str(tmp_path / "data"), str(tmp_path / "cases.csv"))
+
+
 def test_the_cache_is_reused_keeps_geometry_and_is_never_stale(tmp_path):
     case, folder = Case("a", "a", {"image": Source(save(tmp_path / "a.nii", noise()))}), tmp_path / "cache"
 
@@ -56,7 +68,7 @@ def test_the_cache_is_reused_keeps_geometry_and_is_never_stale(tmp_path):
     facts, image, _ = cached(1)
     (entry,) = folder.iterdir()
     written = entry.stat().st_mtime_ns
-    assert cached(1)[0] == facts and facts["spacing"] == [1, 1, 5] and entry.stat().st_mtime_ns == written
+    assert cached(1)[0] == facts and facts.spacing == [1, 1, 5] and entry.stat().st_mtime_ns == written
     entry.write_bytes(entry.read_bytes()[:-10])
     assert torch.equal(cached(1)[1], image)
     assert cached(2)[1].shape == (1, 10, 11, 5)

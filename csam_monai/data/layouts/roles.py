@@ -41,6 +41,7 @@ class Roles:
         self.root, self.task, self.conventions = root, task, task.conventions
         self.plain: set[Hashable] = set()
         self.label_named = cache(lambda name: label_named(name, task.labels, task.mask_rules))
+        self.own_names = set(map(column_name, task.labels))
         self.scans = {name: kind for name, kind in task.inputs.items() if kind not in task.mask_inputs}
         spelt = {name: [word.text for word in words_of([name], self.conventions)] for name in self.scans}
         self.spellings = sorted(spelt.items(), key=lambda pair: -len(pair[1]))  # t1_post before t1
@@ -66,10 +67,14 @@ class Roles:
         longest = range(min(len(own), LONGEST_STRUCTURE), 0, -1)
         folder = [word for word in file.words if word.level == last - 1]
         for run in [*(own[-count:] for count in longest), *(own[:count] for count in longest), folder]:
-            if run and all(word.kind in (Kind.NAME, Kind.MASK, Kind.NUMBER, Kind.SUBSET) for word in run):
-                # A number after the name is the case's in liver_007, and the structure's in P01_lesion_2.
-                counts_cases = run[-1].kind is Kind.NUMBER and run[0] is file.words[0]
-                label = None if counts_cases else self.label_named(file.spelling(run))
+            if not run or run[0].kind not in (Kind.NAME, Kind.MASK, Kind.SUBSET):
+                continue
+            # A number after the name is the structure's in P01_lesion_2, but the case's in liver_7.
+            others = [word for word in file.words if word not in run]
+            is_numbered = any(word.kind in (Kind.PERSON, Kind.CASE, Kind.NUMBER, Kind.COUNT) for word in others)
+            name = file.spelling(run)
+            if run[-1].kind is not Kind.NUMBER or is_numbered or column_name(name) in self.own_names:
+                label = self.label_named(name)
                 if label is not None and label not in self.plain:
                     return run, label
         return (), None
