@@ -11,7 +11,7 @@ import io
 import json
 import math
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,7 +63,7 @@ def _tiled(planes: np.ndarray) -> tuple[bytes, dict[str, Any]]:
     return buffer.getvalue(), {"tiles": count, "across": across, "tile": [width, height], "pitch": [pitch_x, pitch_y]}
 
 
-def pack(images: Sequence[Sheet], locators: Sequence[Sheet], slices: Sequence[int], **details: Any) -> Preview:
+def pack(images: Sequence[Sheet], locators: Sequence[Sheet], slices: Iterable[int], **details: Any) -> Preview:
     """The files of a preview. `locators` show where in the scan the `images` lie; `slices` numbers the images' planes.
 
     The viewer also reads these `details`: slice_axis, frames, marks, layers, layer_size, key_slices and slice_weights.
@@ -161,7 +161,7 @@ def segmentation_preview(
         raise ValueError(f"Every array of a preview must have the mask's shape, {mask.shape}.")
     layers = {name: _as_shown(stack, array) for name, array in given.items() if array is not None}
     frames, slices, height, width = layers["mask"].shape
-    marked = layers["mask"].any((0, 1))
+    marked = layers["mask"].max((0, 1)) > 0
     if truth is not None:
         marked |= ((layers["truth"] > 0) & (layers["truth"] != IGNORED)).any((0, 1))
     pixel_mm = stack.grid.spacing[1::-1]
@@ -173,7 +173,8 @@ def segmentation_preview(
     size = np.array(layers["mask"].shape[2:])
     first_frame = next(iter((marks or {}).values()), 0)
     sides = [_letters(direction) for direction in stack.grid.directions.T[:2]]
-    sheets, locators = [], []
+    sheets: list[Sheet] = []
+    locators: list[Sheet] = []
     for title, image in images.items():
         whole = _as_shown(stack, image)
         planes = whole[..., rows, columns]

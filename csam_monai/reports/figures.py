@@ -16,6 +16,7 @@ from csam_monai.reports.words import words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.transforms import Bbox
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and then five more.
 COLOURS = ["#56b4e9", "#e69f00", "#cc79a7", "#009e73", "#f0e442", "#0072b2", "#d55e00"]
@@ -137,7 +138,8 @@ def uncertainty_analyses(measures: Mapping[str, Mapping[str, Any]]) -> Axes:
 def _name_points(axes: Axes, points: pd.DataFrame) -> None:
     """Write each point's name beside it, in the first of a few places that lies in the plot and covers no other."""
     axes.figure.canvas.draw()
-    frame, taken = axes.get_window_extent(), []
+    frame = axes.get_window_extent()
+    taken: list[Bbox] = []
     for name, x, y in points[["name", "mean", "difference"]].itertuples(index=False):
         label = axes.annotate(_text(name, 24), (x, y), (0, 0), textcoords="offset points", fontsize=7, va="center")
         label.set_in_layout(False)

@@ -42,8 +42,11 @@ class Review {
     const byKey = new Map(DATA.cases.map(entry => [entry.key, entry]));
     this.toLookAt = [...byId("to-look-at").querySelectorAll("button")].map(button => [byKey.get(button.dataset.key), button]);
     for (const [entry, button] of this.toLookAt) button.onclick = () => this.visit(entry);
-    for (const id of ["show", "order", "find"]) byId(id).oninput = () => this.#choose();
-    for (const id of ["show", "order"]) byId(id).onchange = () => byId("viewer").focus({preventScroll: true});
+    byId("find").oninput = () => this.#choose();
+    byId("show").onchange = byId("order").onchange = () => {
+      this.#choose();
+      byId("viewer").focus({preventScroll: true});
+    };
     byId("previous").onclick = () => this.step(-1);
     byId("next").onclick = () => this.step(1);
     byId("accepted").onclick = () => this.mark("accepted");
