@@ -113,7 +113,7 @@ def _read_slicer(source: Source, segments: list[Segment]) -> StoredMask:
 
 def relabelled(array: np.ndarray, table: Mapping[int, int], dtype: type = np.uint8) -> np.ndarray:
     """Each value replaced as `table` says, which must hold all but 0."""
-    result = np.full_like(array, table.get(0, 0), dtype)
+    result: np.ndarray = np.full_like(array, table.get(0, 0), dtype)
     marked, stored = array != 0, sorted(table)
     result[marked] = np.array([table[value] for value in stored], dtype)[np.searchsorted(stored, array[marked])]
     return result
