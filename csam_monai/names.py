@@ -14,7 +14,7 @@ MOVED = {
     "evaluation.Pipeline": "inference.pipeline.Pipeline",
     "evaluation.Predictor": "inference.predictor.Predictor",
     "evaluation.load_network": "inference.loading.load_network",
-    "evaluation.zone_maker": "tasks.prostate.zone_maker.zone_maker",
+    "evaluation.zone_maker": "tasks.prostate.missing_zones.zone_maker",
     "evaluation.LesionAnalysis": "tasks.prostate.lesions.LesionAnalysis",
     "evaluation.ClassificationAnalysis": "tasks.appendicitis.analysis.ClassificationAnalysis",
     "losses.AppendicitisLoss": "tasks.appendicitis.loss.AppendicitisLoss",

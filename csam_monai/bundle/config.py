@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -66,7 +67,7 @@ class Config:
         """The top-level ids that an option or one of the overlays touches."""
         files = self.overlays if overlays is None else overlays
         ids = [*self.options, *(key for file in files for key in ConfigParser.load_config_file(file))]
-        return {ConfigParser.split_id(key.lstrip("+"))[0] for key in ids}
+        return {re.split("#|::", key.lstrip("+"))[0] for key in ids}
 
     def read_from_training(self) -> set[str]:
         """The ids that this config's `from_training` entries read."""

@@ -3,5 +3,5 @@
 from csam_monai.names import on_demand
 
 __getattr__ = on_demand(
-    __name__, {"ZonesTask": "task", "CancerTask": "task", "LesionAnalysis": "lesions", "zone_maker": "zone_maker"}
+    __name__, {"ZonesTask": "task", "CancerTask": "task", "LesionAnalysis": "lesions", "zone_maker": "missing_zones"}
 )
