@@ -27,7 +27,7 @@ def write_report(folder: str | Path, view: View = PLAIN) -> Path:
         else:
             write_table(results.folder / name, content)
 
-    ordered, scores, order = worst_first(tables["cases"], view)
+    ordered, scores, order = worst_first(results, view)
     cases = entries(results, ordered, scores, view)
     cohort: Listing | None = None
     if view.cohort_table in tables and len(tables[view.cohort_table]):

@@ -71,6 +71,11 @@ class Entry:
     charts: list[Chart] = field(default_factory=list)
 
 
+def _are_numbers(texts: Sequence[str]) -> bool:
+    """The manifest's columns are kept as text, but its ages and weights should sort as numbers."""
+    return bool(pd.to_numeric(pd.Series([text for text in texts if text]), errors="coerce").notna().all())
+
+
 def listing(results: Results, name: str, table: pd.DataFrame, view: View, main: Iterable[str] | None = None) -> Listing:
     """The `main` columns come first; None means all. Empty columns are left out, but `id` links rows to cases."""
     hidden = {*NOT_TABULATED, *view.hidden_columns}
@@ -82,7 +87,7 @@ def listing(results: Results, name: str, table: pd.DataFrame, view: View, main: 
         Column(
             column,
             heading(column, labels, view.headings),
-            is_number=table[column].dtype.kind in "iuf",
+            is_number=column not in NAMING and _are_numbers(texts[column]),
             is_main=column in first,
         )
         for column in dict.fromkeys([*first, *texts])
@@ -106,12 +111,13 @@ def case_columns(results: Results, view: View) -> list[str]:
     return [*naming, *view.lead_columns, *overall, *measured, doubt, "warnings", "error"]
 
 
-def worst_first(cases: pd.DataFrame, view: View) -> tuple[pd.DataFrame, pd.Series, str]:
+def worst_first(results: Results, view: View) -> tuple[pd.DataFrame, pd.Series, str]:
     """The cases in the order of review, the number that each is ordered by, and the order in words."""
-    order = view.order(cases)
-    scores = pd.to_numeric(order.scores, errors="coerce")
+    cases = results.tables["cases"]
+    # A column of the manifest may bear the name of a score.
+    order = view.order(cases.drop(columns=results.summary.get("carried_columns", []), errors="ignore"))
     # A case without a score failed or could not be judged, so it needs looking at most.
-    scores = scores.sort_values(ascending=order.lowest_first, kind="stable", na_position="first")
+    scores = order.scores.sort_values(ascending=order.lowest_first, kind="stable", na_position="first")
     return cases.loc[scores.index], scores, order.words
 
 

@@ -71,6 +71,17 @@ def test_the_worst_case_comes_first(tmp_path, view, columns, order):
     assert "".join(case["id"] for case in data["cases"]) == order
 
 
+def test_the_manifests_columns_are_shown_as_written_and_rank_nothing(tmp_path):
+    carried = {"has_cancer": ["yes", "no"], "mean_dice": ["0.10", "0.9"], "code": ["007", "12.5"]}
+    cases = {"id": ["a", "b"], "score": [0.1, 0.2], "review_score": [0.1, 0.8], **carried}
+    table = report(write_results(tmp_path, cases, summary={"carried_columns": list(carried)}), CANCER)[1]["table"]
+    shown = {
+        column["name"]: (text, column["is_number"])
+        for column, text in zip(table["columns"], table["rows"][1], strict=True)
+    }
+    assert (shown["id"], shown["code"], shown["has_cancer"]) == (("a", False), ("007", True), ("yes", False))
+
+
 def test_every_failure_and_warning_is_listed_to_look_at(tmp_path):
     ids = [f"case{number:02}" for number in range(30)]
     cases = pd.DataFrame(

@@ -22,7 +22,7 @@ class AppendicitisView(View):
     def order(self, cases: pd.DataFrame) -> Order:
         if "p_appendicitis" not in cases:
             return super().order(cases)
-        if pd.api.types.is_numeric_dtype(cases.get("appendicitis")):
+        if "appendicitis" in cases:
             return Order((cases["p_appendicitis"] - cases["appendicitis"]).abs(), "most wrong first")
         return Order(cases["p_appendicitis"], "likeliest appendicitis first")
 
