@@ -11,7 +11,17 @@ import numpy as np
 from csam_monai import __version__
 from csam_monai.errors import CsamError, fault
 from csam_monai.files import replacing
+from csam_monai.io.dicom_seg_reader import is_dicom_seg, read_dicom_seg, refuse_rtstruct, seg_written_by_us
 from csam_monai.io.scan import Scan
+
+__all__ = [
+    "is_dicom_seg",
+    "read_dicom_seg",
+    "refuse_rtstruct",
+    "require_highdicom",
+    "seg_written_by_us",
+    "write_dicom_seg",
+]
 
 ANATOMY = ("91723000", "SCT", "Anatomical Structure")
 ABNORMAL = ("49755003", "SCT", "Morphologically Abnormal Structure")
