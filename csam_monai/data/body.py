@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from csam_monai.data.case import folded
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -40,7 +42,7 @@ def measure_named(column: str) -> tuple[str, str] | None:
 def measured(key: str, text: str, unit: str = "") -> float | None:
     """None for a text that is no possible value."""
     measure = MEASURES[key]
-    parsed = re.fullmatch(r"(\d+(?:[.,]\d*)?(?:e[+-]?\d+)?)\s*/?([a-z]*)", text.strip().lower())
+    parsed = re.fullmatch(r"(\d+(?:[.,]\d*)?(?:e[+-]?\d+)?)\s*/?([a-z]*)", folded(text))
     if not parsed or (parsed[2] and parsed[2] not in measure.units):
         return None
     value = float(parsed[1].replace(",", ".")) * measure.units.get(parsed[2] or unit, 1)

@@ -48,13 +48,26 @@ def folded(name: object) -> str:
 
 
 def whole_number(text: str) -> str:
-    """Undoes what a spreadsheet does to an identifier: 10000.0 is 10000."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", text)
+    """Undoes what a spreadsheet does to a whole number: 10000.0, 10,000 and 1.0000E+04 are 10000.
+
+    What may be something else stays: 10.000 has two readings, and 1.23E+11 has lost digits.
+    """
+    plain = unicodedata.normalize("NFKC", text)
+    if re.fullmatch(r"[1-9]\d{0,2}([, '\u2019]\d{3})+(\.0+)?", plain):
+        return re.sub(r"\D", "", plain.partition(".")[0])
+    if parts := re.fullmatch(r"(\d)(?:[.,](\d+))?e\+(\d{1,2})", plain, re.IGNORECASE):
+        decimals, places = parts[2] or "0" * int(parts[3]), int(parts[3])
+        is_exact = len(decimals) >= places and not decimals[places:].strip("0")
+        return parts[1] + decimals[:places] if is_exact else text
+    whole = re.fullmatch(r"(\d+)([.,](0{1,2}|0{4,}))?", plain)
+    return whole[1] if whole else text
 
 
 def identifier_key(name: object) -> str:
     """Equal for all spellings of one identifier, also after a spreadsheet has read it as a number."""
-    return re.sub(r"^0+(?=\d+$)", "", whole_number(folded(name)))
+    text = whole_number(folded(name))
+    text = text.replace(".", "") if re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", text) else text
+    return re.sub(r"^0+(?=\d+$)", "", text)
 
 
 def printable(text: object) -> str:

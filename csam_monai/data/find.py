@@ -12,6 +12,7 @@ from pathlib import Path
 from csam_monai.data.case import Case, identifier_key, printable
 from csam_monai.data.frames import labelled_frames, whole_series_beside_frames
 from csam_monai.data.layouts import dataset_json, loose, manifest
+from csam_monai.data.layouts.dicom_studies import NOT_DICOM
 from csam_monai.data.layouts.found import Found, Layout
 from csam_monai.data.layouts.identifiers import identifier_faults
 from csam_monai.data.layouts.provenance import Provenance
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 LAYOUTS: dict[str, Layout] = {"CSV manifest": manifest.read, "Decathlon or nnU-Net raw": dataset_json.read}
 LOOSE = "scans named by case"
 NOT_A_SCAN = "not a scan"
+OTHER_FORMATS = (".hdr", ".img", ".gz", ".mgz", ".mnc", ".par", ".npy", ".npz", ".h5", ".mat", ".zip", ".xls", ".xlsx")
 
 
 def require_cases(cases: Sequence[Case]) -> None:
@@ -47,6 +49,20 @@ def _unaccounted(folder: Folder, found: Found) -> list[Path]:
     }
     rest = [path for path in folder.files if path not in known]
     return [path for path in rest if ending(path) or known.isdisjoint(path.parents)]
+
+
+def _left_over(path: Path, unlisted: str | None) -> tuple[Path, str]:
+    """What to list for a file that no layout has taken, and why. DICOM is listed by the folder."""
+    if ending(path):
+        return path, unlisted or "not used"
+    if path.name.lower().endswith(OTHER_FORMATS):
+        return path, "in a format that is not read"
+    if unlisted and path.suffix.lower() not in NOT_DICOM and path.is_file():
+        from csam_monai.io.dicom_series import looks_like_dicom  # pydicom is slow to import
+
+        if looks_like_dicom(path):
+            return path.parent, unlisted
+    return path, NOT_A_SCAN
 
 
 def _by_layout(folder: Folder, task: Task) -> Found:
@@ -165,9 +181,7 @@ def read_dataset(dataset_dir: str | Path, task: Task, labelled: bool = False) ->
             found.left_out[source.path] = "a 4D series whose frames are here as files of their own"
         spare_ids = {case.id for case in spare}
         found.cases = [case for case in found.cases if case.id not in spare_ids]
-    for path in _unaccounted(folder, found):
-        may_be_a_scan = ending(path) or path.suffix.lower() == ".dcm"
-        found.left_out[path] = (found.unlisted or "not used") if may_be_a_scan else NOT_A_SCAN
+    found.left_out |= dict(_left_over(path, found.unlisted) for path in _unaccounted(folder, found))
     found.left_out |= folder.skipped
 
     if not found.cases:

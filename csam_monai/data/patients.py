@@ -11,7 +11,7 @@ from pathlib import Path
 
 from csam_monai.data.case import Case, folded, identifier_key, printable
 from csam_monai.data.conventions import Conventions
-from csam_monai.data.people import FEW, Person, people_of
+from csam_monai.data.people import FEW, MANY, Person, people_of
 from csam_monai.data.words import Kind, Word, phase_named, words_of
 from csam_monai.errors import CsamError, listing
 from csam_monai.io.read import ending, stem
@@ -77,7 +77,8 @@ def _telling(identifiers: Sequence[str], people: Sequence[Person]) -> list[str]:
     bearers = defaultdict(set)
     for identifier, person in zip(identifiers, people, strict=True):
         bearers[identifier].add(person.key)
-    most = max(FEW, len({person.key for person in people}) / 2)
+    everyone = len({person.key for person in people})
+    most = max(FEW, everyone / 2, min(everyone - 1, MANY))
     return ["" if PLACEHOLDER.fullmatch(name) or len(bearers[name]) > most else name for name in identifiers]
 
 

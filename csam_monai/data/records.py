@@ -40,7 +40,9 @@ def as_cases(records: Sequence[Case | Mapping[str, str]], task: Task | None = No
     cases = [_bare(record) for record in given.values()]
     root = common_root([path_of(case) for case in cases])
     names = [names_below(root, path_of(case)) for case in cases]
-    readings = [names, *([[[case.id] for case in cases]] if any("id" in record for record in given.values()) else [])]
+    readings = [names]
+    if any("id" in record for record in given.values()):
+        readings.append([[case.id] for case in cases])
     unique = made_unique([(path_of(case).parent, case) for case in cases])
     cases = [case if "id" in record else new for case, new, record in zip(cases, unique, given.values(), strict=True)]
     cases = with_patients(cases, readings[::-1], conventions, fallback=root.name or "patient")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from csam_monai.data.case import whole_number
+from csam_monai.data.case import folded, whole_number
 from csam_monai.data.words import column_name
 from csam_monai.errors import CsamError, fault, listing, raise_all
 
@@ -43,10 +43,11 @@ class Row:
 
     def identifier(self, column: str) -> str:
         """As it was before a spreadsheet took it for a number, where that can be known."""
-        if re.fullmatch(r"\d[.,]\d+e\+\d+", self[column], re.IGNORECASE):
+        name = whole_number(self[column])
+        if re.fullmatch(r"\d[.,]\d+e\+\d+", name, re.IGNORECASE):
             remedy = "A spreadsheet has rounded it: format the column as text, and enter it again."
             raise self.fault(f"'{self[column]}' under {column}", "an identifier", remedy)
-        return whole_number(self[column])
+        return name
 
     def path(self, column: str) -> Path | None:
         """Relative to the table's own folder, with either kind of slash."""
@@ -54,7 +55,7 @@ class Row:
         return self.file.parent / Path(cell.replace("\\", "/")).expanduser() if cell else None
 
     def answer(self, column: str) -> int | None:
-        cell = re.sub(r"[.,]0+(e\+?0+)?$", "", self.optional(column).lower())
+        cell = re.sub(r"([.,]0+)?(e\+?0+)?$", "", folded(self.optional(column)))
         if cell and cell not in _ANSWERS:
             raise self.fault(f"'{self[column]}' under {column}", "1 or 0 (or yes, no, true, false)")
         return _ANSWERS.get(cell)
@@ -123,7 +124,12 @@ def _faults_of(row: Row, cells: list[str], width: int, separator: str) -> Iterat
 def read_rows(path: Path, required: Collection[str], rename: Rename = list) -> list[Row]:
     """The rows below the header that has the `required` columns. Names are lower case, with _ between words."""
     text = _text(path)
-    found = _header(path, text[:HEAD_BYTES], lambda names: set(required) <= set(names), rename)
+    spellings = {name.replace("_", ""): name for name in required}  # PatientID is patient_id
+
+    def named(header: list[str]) -> list[str]:
+        return [spellings.get(name.replace("_", ""), name) for name in rename(header)]
+
+    found = _header(path, text[:HEAD_BYTES], set(required).issubset, named)
     if found is None:
         first_line = text.strip().partition("\n")[0][:200]
         raise fault(
@@ -136,11 +142,12 @@ def read_rows(path: Path, required: Collection[str], rename: Rename = list) -> l
     if repeated := {name for name in header if name and header.count(name) > 1}:
         raise fault(path, found=f"two columns for {listing(repeated)}", expected="one", remedy="Remove one.")
 
-    rows, faults, typed_header = [], [], None
+    rows, typed_header = [], None
+    faults: list[CsamError] = []
     # The empty row at the end shows a quote that the last row leaves open.
     for line, cells in _records(path, f"{text}\n{separator * len(header)}", separator):
         typed_header = cells if line == header_line else typed_header
-        is_comment = cells[0].startswith("#") and not any(cells[1:]) and "\n" not in cells[0]
+        is_comment = cells[0].startswith(("#", "```")) and not any(cells[1:]) and "\n" not in cells[0]
         if line > header_line and cells != typed_header and not is_comment:
             rows.append(Row(path, line, dict(zip(header, cells + [""] * len(header), strict=False))))
             faults += _faults_of(rows[-1], cells, len(header), separator)

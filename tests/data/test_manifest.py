@@ -51,6 +51,12 @@ def test_manifest_faults(old, new, message, tmp_path):
         cases_in(tmp_path, CLEAN.replace(old, new))
 
 
+@pytest.mark.parametrize("saved", ["10000.0", '"10,000"', "10\u00a0000", "1.0000E+04", "1e+04", "10.000", "010000"])
+def test_an_identifier_that_a_spreadsheet_took_for_a_number(saved, tmp_path):
+    cases = cases_in(tmp_path, f"id,patient,image\na,10000,a.nii\nb,{saved},b.nii\nc,10,c.nii\n")
+    assert [case.patient for case in cases] == ["10000", "10000", "10"]
+
+
 def test_quotes_in_notes_lose_no_row(tmp_path):
     text = 'id,image,label,notes\na,a.nii,,"two\nlines, here"\nb,b.nii,,"blurred" a bit\nc,c.nii,,5" tall\n'
     assert [case.id for case in cases_in(tmp_path, text)] == ["a", "b", "c"]

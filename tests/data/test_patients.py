@@ -39,7 +39,8 @@ def judged(paths, task=HEART):
 SEVERAL_SCANS = """
     P{p}/visit{v}  P{p}_visit{v}  visit{v}/P{p}  sub-{p}/ses-{v}/anat/sub-{p}_ses-{v}_cine  subject{p}/sa_{phase}
     P{p}/{phase}/image  {phase}/{p}  {phase}{p}  {p}_{v}  {p}/{v}  1{p}_{word}  {word}/1{p}  {word}_1{p}  {word}_P{p}
-    {name}_{word}  {name}/{word}  {name}{v}  {name}_{v}  {name}{phase}  {name}/scan{v}  {name}/scan_{i:03}  visit{v}/{name}
+    {name}_{word}  {name}/{word}  {name}{v}  {name}_{v}  {name}{phase}  {name}/scan{v}  {name}/scan_{i:03}
+    visit{v}/{name}
     P{p}{letter}  1{p}{phase}  P{p}V{v}  X{p}V{v}{phase}  {name}_2020010{v}  2020010{v}_1{p}  202{v}/1{p}  case{p}_{v}
     ABC-0{p}-{v}  HCM_{p}_{word}  MRN12{p}/ACC99{i}  100{p}_10000{i:02}  t{v}/1{p}  1{p}_study{i}  siteA/0{p}_{v}
     train/P{p}/{word}  P{p}_site{letter}  images/{p}-{v}  scan_0{p}_v{v}  {name}/2020-01-0{v}/series4

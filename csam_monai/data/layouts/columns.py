@@ -27,7 +27,7 @@ _ALIASES = {
 _ONLY_IMAGE = rf"(images?|img|scan){_PATH}|(file_?)?path|file(_?name)?"
 # Columns that describe a person or a scan. Their values repeat without naming anybody.
 _DESCRIPTIVE = re.compile(
-    r"(^|_)(age|sex|gender|dob|birth|date|year|time|bmi|bsa|notes?|comments?|remarks?|description|diagnosis|pathology"
+    r"(^|_)(age|sex|gender|site|centre|center|date|year|time|bmi|bsa|notes?|comments?|remarks?|description|diagnosis|pathology"
     r"|disease|grade|stage|score|class|category|group|cohort|arm|fold|split|scanner|vendor|manufacturer|model|field"
     r"|strength|sequence|protocol|modality|view|plane|orientation|phase|frame|slices?|quality|reader|rater|annotator"
     r"|volume|size|position|weeks?|days?|type|status|ml|mm|cm|kg)(_|$)"
@@ -78,10 +78,13 @@ def people_in(rows: Sequence[Row], column: str) -> list[str]:
 
 def may_name_people(column: str, cases: Sequence[Case]) -> bool:
     """Whether a column of unknown meaning ties a few rows at a time together, which are now different patients."""
-    is_named_so = bool(re.search(rf"(^|_)({PERSON_WORDS}|id|no|nr|number|code|name)(_|$)|id$", column))
+    is_birthday = bool(re.fullmatch(r"(patient_?)?(dob|birth_?(date|day)|date_of_birth)", column))
+    if _DESCRIPTIVE.search(column) and not is_birthday:
+        return False
+    is_named_so = is_birthday or re.search(rf"(^|_)({PERSON_WORDS}|id|no|nr|number|code|name)(_|$)|id$", column)
     values = [identifier_key(case.columns.get(column, "")) for case in cases]
     counts = Counter(filter(None, values))
-    if _DESCRIPTIVE.search(column) or len(counts) < 2 or any(re.fullmatch(r"-?\d*[.,]\d+", value) for value in counts):
+    if len(counts) < 2 or any(re.fullmatch(r"-?\d*[.,]\d+", value) for value in counts):
         return False
     if not is_named_so:
         if "" in values or len(counts) < max(3, len(values) / MOST_SCANS):

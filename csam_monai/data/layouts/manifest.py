@@ -13,8 +13,18 @@ from csam_monai.data.case import Case, folded, whole_number
 from csam_monai.data.layouts.columns import RESERVED, may_name_people, misspelt, people_in, person_columns, renaming
 from csam_monai.data.layouts.found import Found
 from csam_monai.data.layouts.identifiers import made_unique
+from csam_monai.data.layouts.provenance import is_our_table
 from csam_monai.data.layouts.walk import Folder
-from csam_monai.data.patients import common_root, joined, names_below, path_of, with_patients, with_phases, with_visits
+from csam_monai.data.patients import (
+    Names,
+    common_root,
+    joined,
+    names_below,
+    path_of,
+    with_patients,
+    with_phases,
+    with_visits,
+)
 from csam_monai.data.tables import TABLE_ENDINGS, Row, header_of, read_rows
 from csam_monai.data.task import Task
 from csam_monai.data.words import TESTING, column_name, phase_named
@@ -39,7 +49,9 @@ class _Table:
     def __init__(self, path: Path, task: Task) -> None:
         self.path, self.task = path, task
         self.rows = read_rows(path, _required(task), renaming(task))
-        self.header = [column for column in (self.rows[0].cells if self.rows else ()) if column]
+        if not self.rows:
+            raise fault(path, found="a header alone", expected="a row for each case", remedy="Add the rows.")
+        self.header = [column for column in self.rows[0].cells if column]
         self.people = person_columns(self.header, task.conventions)
         sources = (*task.inputs, "image", "label")
         known = {*RESERVED, *sources, *task.questions, *self.people}
@@ -172,7 +184,7 @@ def _completed(cases: list[Case], tables: Sequence[_Table], task: Task) -> list[
     """What the columns leave open comes from the identifiers and the paths together."""
     header = {column for table in tables for column in table.header}
     root = common_root([path_of(case) for case in cases])
-    readings = [[[case.id] for case in cases], [names_below(root, path_of(case)) for case in cases]]
+    readings: list[list[Names]] = [[[case.id] for case in cases], [names_below(root, path_of(case)) for case in cases]]
     names_people = all(case.patient for case in cases)
     cases = with_patients(cases, readings, task.conventions, fallback=root.name or "patient")
     if "phase" not in header:
@@ -208,7 +220,7 @@ def manifests_in(folder: Folder, task: Task) -> list[Path]:
         raise fault(root, found="a spreadsheet", expected="a CSV manifest", remedy="Save it as 'CSV UTF-8'.")
     if root.is_file():
         return [root] if root.suffix.lower() in TABLE_ENDINGS else []
-    tables = [path for path in folder.tables if path.parent == root]
+    tables = [path for path in folder.tables if path.parent == root and not is_our_table(path)]
     if by_name := [path for path in tables if path.name.lower() in ("manifest.csv", "manifest.tsv")]:
         return by_name[:1]
     required = set(_required(task))

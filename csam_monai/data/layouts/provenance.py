@@ -37,6 +37,11 @@ def label_names(where: Path, labels: Mapping[str, Any]) -> dict[int, str]:
     return {value: name for value, name in names.items() if value}
 
 
+def is_our_table(path: Path) -> bool:
+    is_named_so = path.name in ("results.csv", "cases.csv", "patients.csv")
+    return is_named_so and header_of(path, lambda names: "warnings" in names) is not None
+
+
 class Provenance:
     """Reads each folder's records once."""
 
@@ -56,8 +61,7 @@ class Provenance:
                 has_summary = "format_version" in self._record(folder / "summary.json")
             except CsamError:  # another program's
                 has_summary = False
-            has_table = header_of(folder / "results.csv", lambda names: "id" in names and "warnings" in names)
-            self._results[folder] = has_summary or bool(has_table)
+            self._results[folder] = has_summary or is_our_table(folder / "results.csv")
         return self._results[folder]
 
     def is_output(self, path: Path) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from csam_monai.data.case import Case, identifier_key
 from csam_monai.data.conventions import Conventions
 from csam_monai.data.layouts.columns import people_in, person_columns
+from csam_monai.data.layouts.provenance import is_our_table
 from csam_monai.data.layouts.walk import Folder
 from csam_monai.data.patients import path_of
 from csam_monai.data.tables import Row, header_of, read_rows
@@ -42,7 +43,7 @@ def stated_patients(folder: Folder, cases: Sequence[Case], conventions: Conventi
     used = []
     for table in (path for path in folder.tables if len(path.relative_to(folder.root).parts) <= MAX_DEPTH):
         header = header_of(table, lambda names: len(names) > 1 and bool(person_columns(names, conventions)))
-        if header:
+        if header and not is_our_table(table):
             person = person_columns(header, conventions)[0]
             if told := _people_by_scan(read_rows(table, [person]), person, known):
                 people |= told

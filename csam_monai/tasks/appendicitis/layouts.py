@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections import defaultdict
 
 from csam_monai.data.case import Case, identifier_key
@@ -10,8 +11,10 @@ from csam_monai.data.layouts.found import Found
 from csam_monai.data.layouts.walk import Folder
 from csam_monai.data.tables import Row, read_rows
 from csam_monai.data.task import Task
+from csam_monai.errors import listing
 from csam_monai.io import Source
 
+log = logging.getLogger(__name__)
 IMAGES = "1_Train,Valid_Image"
 
 
@@ -40,6 +43,8 @@ def read_aocr(folder: Folder, task: Task) -> Found | None:
             _note(answers, name, row, "label")
 
     found = Found(used={table for table in (split, truth) if table}, unlisted=f"not in {IMAGES}")
+    if strangers := [name for name in answers if name not in known]:
+        log.warning("Left out %d rows of AOCR2024's tables that name no scan: %s", len(strangers), listing(strangers))
     for name, path in images.items():
         key = identifier_key(name)
         positive = sorted(int(index) for index, answer in slices[key].items() if answer) if key in slices else None
