@@ -14,8 +14,6 @@ from csam_monai.io.mask_values import Legend, stated_values
 from csam_monai.io.scan import Scan
 
 KINDS = ("mr", "cine", "t2", "hbv", "adc", "ct", "calibrated")
-ZONES = {"peripheral_zone": 1, "transition_zone": 2}
-QUESTIONS = ("appendicitis", "complicated")
 
 
 @dataclass

@@ -80,11 +80,12 @@ def _read_parts(source: Source, parts: Mapping[str, Path], needed: Needed | None
 
 
 def _read_dicom_seg(source: Source) -> StoredMask | None:
-    from csam_monai.io import dicom_seg
+    from csam_monai.io.dicom_seg_reader import is_dicom_seg, read_dicom_seg, refuse_rtstruct  # pydicom loads slowly
 
-    if not dicom_seg.is_dicom_seg(source.path):
+    refuse_rtstruct(source.path)
+    if not is_dicom_seg(source.path):
         return None
-    segments = dicom_seg.read_dicom_seg(source.path)
+    segments = read_dicom_seg(source.path)
     names = _numbered(name for name, _ in segments)
     numbers = {name: number for number, name in names.items()}
     layers = [_structure(scan, numbers[name]) for name, scan in segments]

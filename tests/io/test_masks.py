@@ -5,6 +5,7 @@ from itertools import permutations
 
 import nibabel as nib
 import numpy as np
+import pydicom
 import pytest
 from fire.parser import DefaultParseValue
 
@@ -122,6 +123,48 @@ def test_layers_are_not_frames_and_an_empty_segmentation_is_empty(tmp_path):
         read_scan(save_segments(tmp_path / "a.seg.nrrd", [HEART == 1, HEART == 3], [("RV",), ("LV",)]))
     empty = save_segments(tmp_path / "b.seg.nrrd", [np.zeros((1, 1, 1))], [("LV", 1, 0)], np.eye(4))
     assert not labels(tmp_path, empty).any()
+
+
+def item(**attributes):
+    dataset = pydicom.Dataset()
+    dataset.update(attributes)
+    return dataset
+
+
+def save_dicom_seg(path, structures, modality="SEG"):
+    """As viewers write it: a frame for each slice of each segment that is not empty."""
+    lps = np.diag([-1, -1, 1, 1]) @ AFFINE
+    masks = dict(enumerate(structures.values(), 1))
+    frames = [(number, z) for number, mask in masks.items() for z in np.flatnonzero(mask.any(axis=(0, 1)))]
+    seg = item(Modality=modality, SOPClassUID=pydicom.uid.SegmentationStorage, SOPInstanceUID="2.25.1")
+    seg.SegmentationType, seg.MaximumFractionalValue = "FRACTIONAL", 255
+    seg.SegmentSequence = [item(SegmentNumber=n, SegmentLabel=name) for n, name in enumerate(structures, 1)]
+    orientation = item(ImageOrientationPatient=(lps[:3, :2].T.ravel() / 2).round(6).tolist())
+    measures = item(PixelSpacing=[2, 2], SliceThickness=8)
+    seg.SharedFunctionalGroupsSequence = [
+        item(PlaneOrientationSequence=[orientation], PixelMeasuresSequence=[measures])
+    ]
+    seg.PerFrameFunctionalGroupsSequence = [
+        item(
+            PlanePositionSequence=[item(ImagePositionPatient=(lps @ [0, 0, z, 1])[:3].round(4).tolist())],
+            SegmentIdentificationSequence=[item(ReferencedSegmentNumber=number)],
+        )
+        for number, z in frames
+    ]
+    seg.set_pixel_data(np.array([masks[number][..., z].T * 255 for number, z in frames], np.uint8), "MONOCHROME2", 8)
+    seg.save_as(path, enforce_file_format=True)
+    return path
+
+
+def test_dicom_seg_is_read_by_its_labels_and_rtstruct_is_refused(tmp_path):
+    structures = {"Left ventricle": HEART == 3, "RV": HEART == 1, "Myocardium": HEART >= 2}
+    path = save_dicom_seg(tmp_path / "seg.dcm", structures)
+    assert np.array_equal(labels(tmp_path, path), HEART)
+    scan, names = stored_labels(path)
+    assert names == {1: "Left ventricle", 2: "Myocardium", 3: "RV"}
+    assert np.array_equal(scan.array, renumbered(3, 2, 1)[..., 1:-1])
+    with pytest.raises(CsamError, match="RTSTRUCT"):
+        labels(tmp_path, save_dicom_seg(tmp_path / "rt.dcm", structures, "RTSTRUCT"))
 
 
 def test_one_file_per_structure(tmp_path):
