@@ -12,6 +12,7 @@ import nibabel as nib
 import numpy as np
 
 from csam_monai.errors import CsamError, fault
+from csam_monai.io.dicom import dicom_files, read_dicom
 from csam_monai.io.itk import read_itk
 from csam_monai.io.nifti import read_nifti
 from csam_monai.io.scan import Scan, Source
@@ -36,11 +37,10 @@ def _read(source: Source, kind: str, series: str | None) -> Scan:
         raise fault(path, found="no such file", expected="a scan", remedy="Correct the path.")
     if path.is_file() and (suffix := ending(path)):
         return READERS[suffix](path)
-    from csam_monai.io.dicom import dicom_files, read_dicom  # pydicom is slow to import
-
-    if not dicom_files(path):
+    files = dicom_files(path)
+    if not files:
         raise fault(path, found="no scan", expected="NIfTI, MHA, NRRD or DICOM", remedy="Convert it to one of these.")
-    return read_dicom(path, kind, source.study, source.series or series)
+    return read_dicom(path, files, kind, source.study, source.series or series)
 
 
 @contextmanager

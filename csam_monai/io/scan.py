@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,11 @@ class Source:
 BLANK = Source(Path("<blank mask>"))  # where a data set says "nothing here" without a usable file
 
 
+class DicomImage(NamedTuple):
+    path: Path
+    frame: int  # within an enhanced file, from 0
+
+
 @dataclass(frozen=True, eq=False)
 class Scan:
     """Voxels (X, Y, Z) or (X, Y, Z, T), in the file's own order."""
@@ -50,12 +55,15 @@ class Scan:
     oriented: bool = True  # False where the file does not say where the patient's right is
     series: str = ""  # the DICOM series that were read, in words
     facts: Mapping[str, float] = field(default_factory=dict)  # from DICOM: height_cm, weight_kg, heart_rate_bpm
+    dicom_images: Sequence[Sequence[DicomImage]] = ()  # where each volume's slices came from
 
     def volume(self, index: int) -> Scan:
         count = self.array.shape[3] if self.array.ndim == 4 else 1
         if index >= count:
             raise fault(self.name, found=f"{count} volumes", expected=f"at least {index + 1}", remedy="Check the file.")
-        return self if self.array.ndim == 3 else replace(self, array=self.array[..., index])
+        if self.array.ndim == 3:
+            return self
+        return replace(self, array=self.array[..., index], dicom_images=self.dicom_images[index : index + 1])
 
 
 def check_shape(where: object, shape: Sequence[int]) -> None:

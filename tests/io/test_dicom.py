@@ -9,6 +9,7 @@ from csam_monai.errors import CsamError
 from csam_monai.geometry import Stack
 from csam_monai.io import read_scan
 from csam_monai.io.dicom_seg import write_dicom_seg
+from csam_monai.tasks.prostate.codes import CODES
 
 
 def canonical(scan):
@@ -103,17 +104,17 @@ def test_a_cine_is_ordered_by_trigger_time(t2_copy):
 
 @pytest.mark.parametrize("folder", ["prostatex/dicom", "dicom/enhanced_siemens"])
 def test_dicom_seg_reads_back_by_position_and_reference(folder, real_data, tmp_path):
-    source = real_data / folder
+    source, kind = real_data / folder, "mr" if "enhanced" in folder else "t2"
     if "enhanced" in folder:  # its anonymiser took the frame of reference
-        scan = read_scan(source, "t2")
+        scan = read_scan(source, kind)
         with pytest.raises(CsamError, match="no FrameOfReferenceUID"):
             write_dicom_seg(tmp_path / "seg.dcm", scan.array > 0, scan, {"lesion": 1}, "test")
         dataset, source = pydicom.dcmread(scan.dicom_files[0]), tmp_path / "enhanced.dcm"
         dataset.FrameOfReferenceUID = pydicom.uid.generate_uid()
         dataset.save_as(source)
-    scan = read_scan(source, "t2")
+    scan = read_scan(source, kind)
     mask = np.digitize(scan.array, np.percentile(scan.array, [60, 90])).astype(np.uint8)
-    write_dicom_seg(tmp_path / "seg.dcm", mask, scan, {"peripheral_zone": 1, "transition_zone": 2}, "test")
+    write_dicom_seg(tmp_path / "seg.dcm", mask, scan, {"peripheral_zone": 1, "transition_zone": 2}, "test", CODES)
 
     seg, rebuilt = pydicom.dcmread(tmp_path / "seg.dcm"), np.zeros_like(mask)
     sources = {pydicom.dcmread(file).SOPInstanceUID for file in scan.dicom_files}
