@@ -1,5 +1,6 @@
 from csam_monai.data import Task
 from csam_monai.geometry import Grid
+from csam_monai.tasks.heart.codes import CODES
 from csam_monai.tasks.heart.layouts import CONVENTIONS
 from csam_monai.tasks.heart.masks import MASK_RULES
 
@@ -9,6 +10,7 @@ class HeartTask(Task):
 
     conventions = CONVENTIONS
     mask_rules = MASK_RULES
+    codes = CODES
     names_views = False
 
     def view_of(self, grid: Grid) -> str:

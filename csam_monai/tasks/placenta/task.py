@@ -1,4 +1,5 @@
 from csam_monai.data import Task
+from csam_monai.tasks.placenta.codes import CODES
 from csam_monai.tasks.placenta.layouts import CONVENTIONS
 from csam_monai.tasks.placenta.masks import MASK_RULES
 
@@ -8,3 +9,4 @@ class PlacentaTask(Task):
 
     conventions = CONVENTIONS
     mask_rules = MASK_RULES
+    codes = CODES

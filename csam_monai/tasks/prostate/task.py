@@ -2,6 +2,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from csam_monai.data import Task
+from csam_monai.tasks.prostate.codes import CODES
 from csam_monai.tasks.prostate.layouts import CANCER_CONVENTIONS, ZONES_CONVENTIONS
 from csam_monai.tasks.prostate.masks import CANCER_RULES, ZONES, ZONES_RULES
 
@@ -11,6 +12,7 @@ class ZonesTask(Task):
 
     conventions = ZONES_CONVENTIONS
     mask_rules = ZONES_RULES
+    codes = CODES
 
 
 class CancerTask(Task):
@@ -18,6 +20,7 @@ class CancerTask(Task):
 
     conventions = CANCER_CONVENTIONS
     mask_rules = CANCER_RULES
+    codes = CODES
     mask_inputs: ClassVar[Mapping[str, Mapping[str, int]]] = {"zones": ZONES}
 
     def remedy_for_missing(self, name: str) -> str:
