@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from csam_monai.errors import choose
+from csam_monai.errors import CsamError, choose
 from csam_monai.networks.backbones.blocks import Backbone, Encoder, double_conv, layer
+from csam_monai.networks.backbones.slice_shift import SliceShift
 from csam_monai.networks.backbones.upconv import UpConv
 
 
@@ -40,7 +41,12 @@ class Decoder(nn.Module):
 
 
 class UNet(Backbone):
-    """The defaults are the paper's. `heads` above 1 also supervises that many less one coarser decoder levels."""
+    """A U-Net whose defaults are the paper's.
+
+    Args:
+        heads: above 1, that many less one coarser decoder levels are supervised too.
+        slice_shift: put a `SliceShift` between the two convolutions of each block below the finest level.
+    """
 
     def __init__(
         self,
@@ -51,13 +57,23 @@ class UNet(Backbone):
         norm: str = "instance",
         upsampling: str = "bilinear",
         heads: int = 1,
+        slice_shift: bool = False,
     ) -> None:
         super().__init__()
         up = choose("upsampling", upsampling, {"bilinear": UpConv, "transposed": transposed})
         self.head_channels = list(features[:-1][:heads])
-        self.encoder = Encoder(dims, in_channels, features, lambda c_in, c_out: double_conv(dims, c_in, c_out, norm))
+        if slice_shift and dims != 2:
+            raise CsamError("slice_shift is for the 2D U-Net; a 3D one sees its neighbours already. Drop it.")
+
+        def block(c_in: int, c_out: int) -> nn.Module:
+            layers = double_conv(dims, c_in, c_out, norm)
+            if slice_shift and c_out != features[0]:
+                layers[1] = nn.Sequential(layers[1], SliceShift(c_out))
+            return layers
+
+        self.encoder = Encoder(dims, in_channels, features, block)
         stages = [
-            UpStage(up(dims, coarser, finer), double_conv(dims, 2 * finer, finer, norm))
+            UpStage(up(dims, coarser, finer), block(2 * finer, finer))
             for coarser, finer in zip(features[::-1], features[-2::-1], strict=False)
         ]
         self.decoder = Decoder(stages, heads)
