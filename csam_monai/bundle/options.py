@@ -17,7 +17,7 @@ from csam_monai.errors import suggest
 from csam_monai.runtime import PRECISIONS
 
 ROOTS = ("_meta_", "imports", "initialize", "run", "finalize", "training", "evaluation", "inference")
-READ_AT_START = {"distributed", "finetuning", "displayable_configs"}
+READ_AT_START = {"bundle_root", "distributed", "finetuning", "displayable_configs"}
 SWITCHES = {"true": True, "false": False}
 
 

@@ -16,12 +16,14 @@ from csam_monai.files import plain, read_json, read_record
 log = logging.getLogger(__name__)
 
 
-def _continues_the_same_task(entries: Entries, root: Path) -> bool:
+def _continues_the_same_model(entries: Entries, root: Path) -> bool:
     start = entries["finetune"]
     if Path(str(start)).is_file() and Path(start).suffix != ".zip":
         return True
     parent = read_json((root if start is True else find_bundle(start)) / "configs" / "train.json")
-    return all(parent.get(key) == entries.get(key) for key in ("labels", "inputs"))
+    backbone = entries.get("backbone")
+    options = [config.get("network_options", {}).get(backbone) for config in (parent, entries)]
+    return options[0] == options[1] and all(parent.get(key) == entries.get(key) for key in ("labels", "inputs"))
 
 
 def _is_resuming(entries: Entries) -> bool:
@@ -31,7 +33,7 @@ def _is_resuming(entries: Entries) -> bool:
 def adopt_finetuning_defaults(config: Config) -> None:
     """Weights that already do the task need a short and gentle recipe. A setting that the user gave stands."""
     entries = config.entries
-    if entries.get("finetune") and not _is_resuming(entries) and _continues_the_same_task(entries, config.root):
+    if entries.get("finetune") and not _is_resuming(entries) and _continues_the_same_model(entries, config.root):
         given = config.set_by_user()
         if "epochs" in given or "steps" in given:
             given |= {"epochs", "steps"}

@@ -23,6 +23,10 @@ class ScoredAnalysis(Analysis):
     view: ClassVar[View] = PLAIN
     monitored: ClassVar[str]  # the figure that `monitor` gives
 
+    @property
+    def file_names(self) -> list[str]:
+        return [*super().file_names, *self.view.file_names]
+
     @abstractmethod
     def score(self, case: Case, result: Result) -> None:
         """Add the comparison with the label to `result`."""

@@ -112,7 +112,7 @@ class Scorer(CaseEngine):
         seen = [fingerprint for provenance in provenances for fingerprint in provenance.get("fingerprints", ())]
         with claim(folder):
             masks = (file for case in self.cases if self.save_masks for file in mask_files(folder, case.id, task))
-            refuse_to_overwrite(folder, [*self.result_names, *(str(file.relative_to(folder)) for file in masks)])
+            refuse_to_overwrite(folder, [*self.analysis.file_names, *(str(file.relative_to(folder)) for file in masks)])
             check_cases(self.cases, task, self._check)
             self.save(folder, {**provenances[0], "fingerprints": seen})
 

@@ -18,7 +18,7 @@ from csam_monai.files import read_record
 from csam_monai.inference.loading import NoWeights
 from csam_monai.inference.pipeline import Pipeline
 from csam_monai.inference.preview import Preview
-from csam_monai.inference.results import Row, Tables
+from csam_monai.inference.results import RESULT_NAMES, Row, Tables
 from csam_monai.inference.segmentation import Segmentation
 from csam_monai.io import Scan, Source
 from csam_monai.io.masks import IGNORED, read_labels
@@ -51,6 +51,11 @@ class Analysis(ABC):
         stored = Path(bundle_root, THRESHOLDS) if bundle_root else None
         self.thresholds: dict[str, Any] = read_record(stored) if stored and stored.is_file() else {}
         self.thresholds.pop("format_version", None)
+
+    @property
+    def file_names(self) -> list[str]:
+        """All that may be written into a folder of results, besides masks."""
+        return [*RESULT_NAMES, *(f"{name}.csv" for name in self.tables)]
 
     def require_trained(self) -> None:
         if isinstance(self.pipeline.network, NoWeights):

@@ -18,7 +18,7 @@ from csam_monai.data.find import require_cases
 from csam_monai.errors import blaming
 from csam_monai.files import required_path
 from csam_monai.inference.analysis import Analysis, Result
-from csam_monai.inference.results import RESULT_NAMES, Row, Tables, write_preview
+from csam_monai.inference.results import Row, Tables, write_preview
 from csam_monai.io import Source
 from csam_monai.runtime import gather, rank, world_size
 
@@ -84,10 +84,6 @@ class CaseEngine(Evaluator):
         for handler in handlers:
             with blaming("handlers", handler, "have an `attach(engine)` method"):
                 handler.attach(self)
-
-    @property
-    def result_names(self) -> list[str]:
-        return [*RESULT_NAMES, *(f"{name}.csv" for name in self.analysis.tables)]
 
     def ready_folder(self) -> Path:
         if self.masks_dir is None:

@@ -126,7 +126,7 @@ class Predictor(CaseEngine):
         if self.resume and (folder / JOURNAL).is_file():
             self._take_up_earlier_work()
             return
-        names = [*self.result_names, JOURNAL]
+        names = [*self.analysis.file_names, JOURNAL]
         if self.masks_dir is None or self.dicom_seg:
             files = (file for case in self.cases for file in mask_files(folder, case.id, self.analysis.task))
             names += [str(file.relative_to(folder)) for file in files]

@@ -17,7 +17,7 @@ from csam_monai.errors import CsamError
 from csam_monai.evaluation.analysis import ScoredAnalysis
 from csam_monai.evaluation.summary import counts_of, headline
 from csam_monai.files import claim, refuse_to_overwrite
-from csam_monai.inference.results import RESULT_NAMES, Results, Tables, write_preview
+from csam_monai.inference.results import Results, Tables, write_preview
 
 log = logging.getLogger(__name__)
 DESCRIBING = ("bundle", "kind", "scored", "labels", "variant", "parameters", "uncertainty", "carried_columns")
@@ -70,7 +70,7 @@ def cross_validate(
     folds = {}
     with claim(folder):
         if not any(folder.glob("fold_*")):
-            refuse_to_overwrite(folder, RESULT_NAMES)
+            refuse_to_overwrite(folder, analysis.file_names)
         for name in (name for name in split.groups if name != "test"):
             run_config(files, **shared, fold=int(name.removeprefix("fold_")), output_dir=folder / name, resume=True)
             folds[name] = Results.read(folder / name)

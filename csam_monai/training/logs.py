@@ -13,12 +13,13 @@ from ignite.handlers import ProgressBar
 from monai.handlers import TensorBoardStatsHandler
 
 log = logging.getLogger(__name__)
-WARM_UP_STEPS, TIMED_STEPS = 3, 20
+WARM_UP_STEPS, TIMED_STEPS = 3, 10
+BAR = "{desc} {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
 
 
 def attach_logs(engine: Engine, folder: Path) -> None:
     """A progress bar, the time to expect, and each epoch's figures in train.log and tensorboard/."""
-    bar = ProgressBar(persist=True, desc="Training", mininterval=1 if sys.stderr.isatty() else 30)
+    bar = ProgressBar(desc="Training", bar_format=BAR, mininterval=1 if sys.stderr.isatty() else 30)
     bar.attach(engine, "all", event_name=Events.EPOCH_COMPLETED, closing_event_name=Events.COMPLETED)
     board = TensorBoardStatsHandler(log_dir=str(folder / "tensorboard"), iteration_log=False)
     board.attach(engine)

@@ -34,7 +34,6 @@ from csam_monai.files import (
     write_json,
     write_record,
 )
-from csam_monai.inference.results import RESULT_NAMES
 from csam_monai.io.weights import load_tensors, save_tensors, save_weights
 from csam_monai.reports import write_model_card
 from csam_monai.runtime import from_first_rank, gather, rank, world_size
@@ -73,8 +72,7 @@ class Run:
 
     def _make_room(self) -> None:
         if not (self.resume and (self.folder / RECORD).is_file()):
-            tables = (f"{name}.csv" for name in self.data.analysis.tables)
-            names = [*RESULT_NAMES, *tables, STATE, SPLIT, BEFORE, "train.log", self.bundle.name]
+            names = [*self.data.analysis.file_names, STATE, SPLIT, BEFORE, "train.log", self.bundle.name]
             remedy = "Continue that run with --resume True, or choose another --output_dir."
             refuse_to_overwrite(self.folder, names, remedy)
         for leftover in self.folder.rglob(f".*{PARTIAL}"):

@@ -16,6 +16,7 @@ class SliceShift(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.moved = max(channels // 8, 1)
+        self.register_buffer("present", torch.ones(1))  # so that weights trained without it do not fit unnoticed
 
     def forward(self, x: Tensor) -> Tensor:
         count = 1

@@ -1,5 +1,6 @@
 """The fixed U-Net that the CSAM paper calls "nnU-Net". It is not the self-configuring framework."""
 
+from collections import OrderedDict
 from collections.abc import Sequence
 
 import torch
@@ -67,9 +68,10 @@ class UNet(Backbone):
 
         def block(c_in: int, c_out: int) -> nn.Module:
             layers = double_conv(dims, c_in, c_out, norm)
-            if slice_shift and c_out != features[0]:
-                layers[1] = nn.Sequential(layers[1], SliceShift(c_out))
-            return layers
+            if not slice_shift or c_out == features[0]:
+                return layers
+            named = list(layers.named_children())  # the others keep their names, so that weights carry over
+            return nn.Sequential(OrderedDict([*named[:2], ("shift", SliceShift(c_out)), *named[2:]]))
 
         self.encoder = Encoder(dims, in_channels, features, block)
         stages = [
