@@ -51,7 +51,7 @@ def _images_by_slice(series: Series, kind: str) -> list[list[Frame]]:
 
     def is_repeat(group: list[Frame]) -> bool:
         """One contrast, acquired at different times. Where every slice has that, only T2 is not a time series."""
-        if len({(frame.b_value, frame.number("InversionTime")) for frame in group}) > 1:
+        if len({(frame.b_value, frame.image_type, frame.number("InversionTime")) for frame in group}) > 1:
             return False
         is_told_apart = group[0].echo_time or len({frame.acquisition_order[:2] for frame in group}) == len(group)
         return series.is_still or (series.is_t2 and bool(is_told_apart))

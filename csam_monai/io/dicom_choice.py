@@ -44,7 +44,7 @@ def _is_original(series: Series) -> bool:
 
 # kind of input: what a series must be
 MUST_BE: dict[str, Test] = {
-    "mr": _is_plain_mr,
+    "mr": lambda s: not s.is_ct and not s.is_diffusion and s.content in ("", "water", "fat", "opposed phase"),
     "t2": lambda s: s.is_t2 and s.content in ("", "water"),
     "adc": lambda s: s.content == "ADC",
     "hbv": lambda s: not s.is_ct and not s.content and _highest_b(s) >= HIGH_B,

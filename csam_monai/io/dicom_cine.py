@@ -48,7 +48,7 @@ def _same_sequence(first: Series, second: Series) -> bool:
     def sequence(series: Series) -> tuple[object, ...]:
         frame = series.first
         name = re.sub(r"[\d*]", "", frame.text("SequenceName"))
-        return name, frame.all("ScanningSequence"), frame.is_derived, series.letter
+        return name, frame.all("ScanningSequence"), frame.is_derived, series.letter or "a"
 
     return degrees_between(first.first, second.first) < 3 and sequence(first) == sequence(second)
 

@@ -22,6 +22,7 @@ MAPS = {
     **dict.fromkeys(("FA", "ANISO"), "anisotropy"),
     **dict.fromkeys(("W", "WATER"), "water"),
     **dict.fromkeys(("F", "FAT"), "fat"),
+    **dict.fromkeys(("OP", "OPP", "OUT"), "opposed phase"),
     "MAP": "map",
 }
 
@@ -79,7 +80,9 @@ class Frame(Attributes):
     @cached_property
     def b_value(self) -> float | None:
         """In s/mm2. Philips may leave the standard attribute 0 beside its own, and GE adds a billion."""
-        keywords = ("DiffusionBValue", "SiemensBValue", "PhilipsBValue", "GEBValue", "UIHBValue")
+        keywords = ["DiffusionBValue", "SiemensBValue", "PhilipsBValue", "UIHBValue"]
+        if "EP" in (self.all("ScanningSequence") or ["EP"]):  # GE's attribute means other things in other sequences
+            keywords.append("GEBValue")
         stated = [value % 1e6 for value in map(self.number, keywords) if value is not None and value >= 0]
         if stated:
             return next(filter(None, stated), 0)

@@ -38,6 +38,8 @@ CINES = {
     "beside tagging": lambda: [per_slice(5, 100), per_slice(20, 0, [1, 3], SequenceName="*fl2d1")],
     "beside a derived copy": lambda: [per_slice(5, 100), cine(20, 0, ImageType=["DERIVED", "SECONDARY"])],
     "with phase images": lambda: [cine(5, 100), cine(5, 0, ImageType=PHASE)],
+    "phase images of one slice": lambda: [per_slice(5, 100), cine(5, 0, [0], ImageType=PHASE)],
+    "GE's b-value attribute in use": lambda: [cine(5, 100, ScanningSequence="GR", private=[(0x00431039, "IS", 16)])],
     "with GE's phase images": lambda: [cine(5, 100), cine(5, 0, private=GE_PHASE)],
     "a slice repeated": lambda: [cine(5, 0, [2]), per_slice(6, 100)],
     "repeated within the series": lambda: [cine(5, 0, [2], interval=280), cine(5, 100)],
@@ -101,6 +103,7 @@ T2S = {
     "with an unmarked localizer": lambda: [t2(4, 100), t2(4, 0, [0], plane=SAGITTAL)],
     "two planes in a series": lambda: [t2(4, 100), t2(4, 0, plane=SAGITTAL)],
     "real and imaginary": lambda: [t2(4, 100), *(t2(4, 0, ImageType=["ORIGINAL", "PRIMARY", x]) for x in "RI")],
+    "Dixon": lambda: [t2(4, 100), t2(4, 0, ImageType=["DERIVED", "PRIMARY", "OP"])],
     "jittered": lambda: [[image(4, 10 * k + 0.3 * (k % 2), 100 + k) for k in range(6)]],
 }
 
