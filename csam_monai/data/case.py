@@ -73,10 +73,3 @@ def identifier_key(name: object) -> str:
 def printable(text: object) -> str:
     """With a question mark for each byte of a file name that is not UTF-8."""
     return str(text).encode(errors="replace").decode()
-
-
-def as_case(record: Case | Mapping[str, str]) -> Case:
-    """One record alone. `as_cases` knows patients better, since it sees all the paths."""
-    from csam_monai.data.records import as_cases  # which is built on this module
-
-    return as_cases([record])[0]

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from csam_monai.data.case import Case, identifier_key, printable
@@ -24,6 +25,7 @@ from csam_monai.data.words import TESTING, TRAINING
 from csam_monai.errors import CsamError, fault, listing, raise_all
 from csam_monai.files import required_path
 from csam_monai.io import BLANK, Source
+from csam_monai.io.masks import label_named
 from csam_monai.io.read import ending
 
 __all__ = ["find_cases", "identifier_faults", "read_dataset", "require_cases"]
@@ -140,6 +142,15 @@ def _with_sound_masks(found: Found, task: Task, labelled: bool) -> None:
         found.cases[index] = case
 
 
+def _warn_of_missing_parts(cases: Sequence[Case], task: Task) -> None:
+    """A missing file is how data sets say that there is no tumour, but it may also be an outline that nobody drew."""
+    meaning = cache(lambda name: label_named(name, task.labels, task.mask_rules))
+    drawn = {case.id: set(map(meaning, case.label.parts)) for case in cases if case.label and case.label.parts}
+    for name, value in task.labels.items():
+        if lacking := [identifier for identifier, labels in drawn.items() if value not in labels]:
+            log.warning("No file for %s, which is taken to be absent, in: %s", name, listing(lacking))
+
+
 def _readable(case: Case) -> Case:
     """Some readers cannot open a file whose name is not UTF-8, and no table can hold it."""
     odd = [source.path for source in case.inputs.values() if printable(source.path) != str(source.path)]
@@ -191,6 +202,8 @@ def read_dataset(dataset_dir: str | Path, task: Task, labelled: bool = False) ->
     raise_all(identifier_faults(root, found.cases))
     if labelled and found.unusable_labels:
         raise CsamError(found.unusable_labels)
+    if labelled:
+        _warn_of_missing_parts(found.cases, task)
     return found
 
 

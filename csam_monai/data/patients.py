@@ -145,16 +145,17 @@ def _visits(cases: Sequence[Case], words: Sequence[list[Word]], names: Sequence[
     phases = [case.phase for case in cases]
     is_one_set = len(set(phases)) == len(phases) and None not in phases  # then other words number the frames
     kinds = (Kind.VISIT,) if is_one_set else (*_VISITS, Kind.SITE, Kind.SUBSET, Kind.CASE, Kind.NUMBER, Kind.NAME)
-    telling = [
-        {
-            word.text: own[word.level][word.start : word.end]
-            for word in path
-            if word.kind in kinds or (word.kind is Kind.COUNT and not word.text.startswith(("series", "stack")))
-        }
-        for path, own in zip(words, names, strict=True)
-    ]
+    telling = []
+    for path, own in zip(words, names, strict=True):
+        seen: Counter[str] = Counter()  # the second 1 of 1_1 is another word than the first
+        spellings = {}
+        for word in path:
+            if word.kind in kinds or (word.kind is Kind.COUNT and not word.text.startswith(("series", "stack"))):
+                seen[word.text] += 1
+                spellings[word.text, seen[word.text]] = own[word.level][word.start : word.end]
+        telling.append(spellings)
     common = set.intersection(*map(set, telling))
-    return ["_".join(spelling for text, spelling in path.items() if text not in common) for path in telling]
+    return ["_".join(dict.fromkeys(path[key] for key in path if key not in common)) for path in telling]
 
 
 def with_visits(cases: Sequence[Case], names: Sequence[Names], conventions: Conventions) -> list[Case]:

@@ -140,6 +140,13 @@ def _is_a_prefix(branch: list[_Path], depth: int) -> bool:
     return any(word.level == path.route[depth].level for path in branch for word in path.route[depth + 1 : depth + 2])
 
 
+def _hides_longer_numbers(branch: list[_Path], depth: int) -> bool:
+    """In W28/101 and W30/101 the person may well be 101. A count of scans would stay small."""
+    own = len(re.findall(r"\d", branch[0].spelling(branch[0].route[depth])))
+    below = [path.rest(depth + 1)[:1] for path in branch]
+    return all(rest and len(re.findall(r"\d", rest[0])) > max(own, 2) for rest in below)
+
+
 def _verdict(branch: list[_Path], depth: int, fork: _Fork) -> _Verdict:
     word, contents = branch[0].route[depth], {path.rest(depth + 1) for path in branch}
     size = len(contents)
@@ -150,7 +157,9 @@ def _verdict(branch: list[_Path], depth: int, fork: _Fork) -> _Verdict:
     is_small = fork.usual_size <= max(FEW, fork.count) and size < max(MANY, fork.count + 1)
     if word.kind is not Kind.NAME:
         is_year = bool(re.fullmatch(r"(19|20)\d\d", word.text))
-        return _Verdict.PERSON if is_small else _Verdict.GROUP if is_year else _Verdict.DOUBT
+        if is_small and not (fork.recurring and _hides_longer_numbers(branch, depth)):
+            return _Verdict.PERSON
+        return _Verdict.GROUP if is_year else _Verdict.DOUBT
     is_prefix, is_serial = _is_a_prefix(branch, depth), _has_serial_numbers(branch, depth)
     if fork.count == 1 and (2 * size > fork.total or (is_prefix and is_serial)):
         return _Verdict.GROUP
@@ -215,6 +224,25 @@ def _settle_marked(paths: list[_Path]) -> None:
                     path.doubt = doubt
 
 
+def _doubt_running_numbers(paths: list[_Path]) -> None:
+    """In 001_smith, 002_smith and 003_jones, the number counts scans and what follows it may be the person."""
+    numbers_by_rest, rests_by_number = defaultdict(list), defaultdict(set)
+    for path in (path for path in paths if path.depth):
+        number = path.route[path.depth - 1]
+        rest = tuple(word.text for word in path.route[path.depth :] if word.level == number.level)
+        rests_by_number[number.text].add(rest)
+        if number.kind is not Kind.NAME and len("".join(rest)) >= 2 and not re.fullmatch(r"\d\d", "".join(rest)):
+            numbers_by_rest[rest].append(path)
+    if len(numbers_by_rest) < FEW or any(len(rests) > 1 for rests in rests_by_number.values()):
+        return
+    if len(rests_by_number) <= (FEW + 1) * len(numbers_by_rest):  # a diagnosis would recur more often
+        for members in numbers_by_rest.values():
+            if len({path.route[path.depth - 1].text for path in members}) > 1:
+                doubt = _doubt(members)
+                for path in members:
+                    path.doubt = doubt
+
+
 def _person(path: _Path, apart: Sequence[Kind]) -> tuple[tuple[str, ...], tuple[str, ...], str]:
     """The places that have their own numbering, the words that identify the person there, and the person's name."""
     if not path.depth:
@@ -257,6 +285,7 @@ def people_of(names: Sequence[Sequence[str]], conventions: Conventions) -> list[
     marked, unmarked = [path for path in paths if path.depth], [path for path in paths if not path.depth]
     _settle_marked(marked)
     _walk(unmarked, 0)
+    _doubt_running_numbers(unmarked)
 
     apart = (Kind.SITE, Kind.SUBSET) if _numbered_afresh(paths) else (Kind.SITE,)
     found = [_person(path, apart) for path in paths]

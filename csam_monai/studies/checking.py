@@ -15,6 +15,7 @@ from csam_monai.data.manifest_writing import write_manifest
 from csam_monai.data.patients import refuse_doubt
 from csam_monai.errors import listing
 from csam_monai.files import refuse_to_overwrite, required_path
+from csam_monai.transforms.chains import Preprocessing
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,8 @@ def _examples(cases: Sequence[Case]) -> str:
 
 def check_dataset(bundle: str, dataset_dir: str, manifest: str | None = None, **options: Any) -> str:
     """`manifest` is written before anything is refused, so that it can be corrected."""
-    task, preprocessing = build([find_bundle(bundle) / "configs" / "train.json"], ["task", "preprocessing"], **options)
+    task, steps = build([find_bundle(bundle) / "configs" / "train.json"], ["task", "preprocessing"], **options)
+    preprocessing = Preprocessing(steps)
     found = read_dataset(dataset_dir, task, labelled=True)
     log.info("%s: read as %s", dataset_dir, found.layout)
     for line in left_out_lines(found.left_out, required_path("dataset_dir", dataset_dir)):

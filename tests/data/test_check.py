@@ -11,6 +11,7 @@ from csam_monai.errors import CsamError
 from csam_monai.io import Source
 from csam_monai.studies.checking import check_dataset
 from csam_monai.transforms import LoadScansd, Resampled
+from csam_monai.transforms.chains import Preprocessing
 from tests.support import ZONAL, noise, save
 
 
@@ -62,7 +63,7 @@ def test_the_cache_is_reused_keeps_geometry_and_is_never_stale(tmp_path):
 
     def cached(spacing):
         steps = Compose([LoadScansd(task=Task("t", {"image": "mr"}, {"x": 1})), Resampled(spacing=[spacing] * 2)])
-        cache = CaseCache(folder, steps, {"spacing": spacing})
+        cache = CaseCache(folder, Preprocessing(steps), {"spacing": spacing})
         return cache.prepare(case), cache.load(case)["image"].clone(), cache
 
     facts, image, _ = cached(1)

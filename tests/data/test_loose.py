@@ -103,6 +103,18 @@ def test_colliding_names_are_told_apart(tmp_path):
     }
 
 
+def test_a_view_is_told_from_a_prefix(tmp_path):
+    assert [case.id for case in find_cases(touch(tmp_path, "sa_001 la_001 LA_002 003_LA"), HEART)] == [
+        "LA_002",
+        "sa_001",
+    ]
+
+
+def test_a_structure_without_a_file_is_named(tmp_path, caplog):
+    find_cases(touch(tmp_path, "a a_liver a_left_kidney b b_liver"), OWN, labelled=True)
+    assert caplog.messages[0] == "No file for left_kidney, which is taken to be absent, in: b"
+
+
 def test_folders_of_a_class_are_scans(tmp_path):
     assert len(find_cases(touch(tmp_path, "positive/a positive/b negative/c negative/c_mask"), APPENDICITIS)) == 3
 

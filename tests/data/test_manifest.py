@@ -76,6 +76,11 @@ def test_a_manifest_is_found_under_any_name(name, tmp_path):
         find_cases(tmp_path, ZONES)
 
 
+def test_a_table_without_a_label_column_leaves_masks_to_their_names(tmp_path):
+    (touch(tmp_path, "a a_gt b") / "people.csv").write_text("file,patient\na.nii.gz,P\nb.nii.gz,P\n")
+    assert labels(tmp_path, OWN) == {"a": "a_gt", "b": None}
+
+
 def test_several_manifests_are_joined_unless_they_overlap(tmp_path):
     touch(tmp_path, "a b")
     for part, name in (("train", "a"), ("test", "b")):

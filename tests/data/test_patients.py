@@ -73,7 +73,9 @@ def test_distinct_people_stay_apart(pattern, people):
     assert not any(person.doubt for person in found)
 
 
-@pytest.mark.parametrize("pattern", ["{name}/{i:03}", "{word}/{name}", "0{v}_0{p}", "x{v}/{name}"])
+@pytest.mark.parametrize(
+    "pattern", ["{name}/{i:03}", "{i:03}_{name}", "{i}_P{p}", "{word}/{name}", "0{v}_0{p}", "x{v}/{name}"]
+)
 def test_a_shape_that_fits_both_readings_is_in_doubt(pattern):
     assert all(person.doubt for person in judged(cohort(pattern)))
 
@@ -92,6 +94,10 @@ def test_uneven_cohorts_never_split_a_person_silently(pattern, data):
     truth = {path: person for index, (path, person) in enumerate(everything.items()) if index % 14 < counts[person]}
     for group in groups(list(truth.values())):
         assert len({person.key for index, person in enumerate(judged(truth)) if index in group}) == 1
+
+
+def test_a_short_number_above_recurring_long_ones_is_in_doubt():
+    assert all(person.doubt for person in judged(["W28/101", "W28/102", "W30/101", "W32/102"]))
 
 
 def test_train_and_test_numbered_afresh_are_other_people_unless_named_as_patients(tmp_path):

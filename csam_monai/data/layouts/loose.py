@@ -39,14 +39,12 @@ class _Reading:
         self.files = [roles.of(path) for path in paths]
         self.studies = {roles.bare(study.folder): study for study in studies}
         scans = [file for file in self.files if file.role in (*roles.scans, UNNAMED)]
-        other_views = {file for file in scans if roles.is_other_view(file)}
-        has_own_view = any(file.role in (task.first_input, UNNAMED) for file in scans if file not in other_views)
+        other_views = roles.other_views(scans)
         has_named = any(file.role == task.first_input for file in scans)
         for file in scans:
             # A file that names no sequence may hold all the channels.
-            if (file in other_views and has_own_view) or (
-                file.role == UNNAMED and has_named and not may_be_4d(file.path)
-            ):
+            is_stray = file.role == UNNAMED and has_named and not may_be_4d(file.path)
+            if is_stray or file in other_views:
                 file.role = OTHER_SCAN
         self.firsts = [file for file in self.files if file.role in (task.first_input, UNNAMED)]
         self.partners: dict[Named, Partners] = defaultdict(lambda: defaultdict(list))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from csam_monai.data.body import measure_named, measured
 from csam_monai.data.case import Case, folded, whole_number
+from csam_monai.data.layouts import loose
 from csam_monai.data.layouts.columns import RESERVED, may_name_people, misspelt, people_in, person_columns, renaming
 from csam_monai.data.layouts.found import Found
 from csam_monai.data.layouts.identifiers import made_unique
@@ -62,7 +63,7 @@ class _Table:
         self.others = [column for column in others if column not in self.structures]
 
     def _is_a_structure(self, column: str) -> bool:
-        """A column `lesion` may also hold a yes or a count."""
+        """A column that is named after one may also hold a yes or a count."""
         name = re.sub(r"_(path|file)$", "", column)
         paths = (path for row in self.rows if (path := row.path(column)))
         return label_named(name, self.task.labels, self.task.mask_rules) is not None and any(
@@ -242,6 +243,10 @@ def read(folder: Folder, task: Task) -> Found | None:
             raise fault(folder.root, found=found, expected="one", remedy="Give that file in place of the folder.")
         is_test = len(tables) > 1 and re.fullmatch(TESTING, table.path.stem.lower())
         cases += [replace(case, held_out=True) for case in own] if is_test else own
+    if not any("label" in table.header or table.structures for table in tables) and not task.questions:
+        # The table only describes the scans, and their masks are named after them.
+        masks = {path_of(case): case.label for case in loose.read_files(folder.root, folder.scans, task).cases}
+        cases = [replace(case, label=masks.get(path_of(case))) for case in cases]
     paths = [table.path for table in tables]
     unlisted = f"not listed in {listing(path.name for path in paths)}"
     return Found(_completed(cases, tables, task), used=set(paths), unlisted=unlisted)

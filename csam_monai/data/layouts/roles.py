@@ -69,7 +69,7 @@ class Roles:
         for run in [*(own[-count:] for count in longest), *(own[:count] for count in longest), folder]:
             if not run or run[0].kind not in (Kind.NAME, Kind.MASK, Kind.SUBSET):
                 continue
-            # A number after the name is the structure's in P01_lesion_2, but the case's in liver_7.
+            # A number after the name is the structure's in P01_rib_2, but the case's in rib_7.
             others = [word for word in file.words if word not in run]
             is_numbered = any(word.kind in (Kind.PERSON, Kind.CASE, Kind.NUMBER, Kind.COUNT) for word in others)
             name = file.spelling(run)
@@ -125,5 +125,20 @@ class Roles:
         unnamed = self.task.first_input if self.task.in_channels == 1 else UNNAMED
         file.role, file.role_words = self._named_input(file) or (unnamed, ())
 
-    def is_other_view(self, file: Named) -> bool:
-        return any(re.fullmatch(self.conventions.other_scans, w.text) for w in file.words if w.kind is Kind.DETAIL)
+    def other_views(self, scans: Sequence[Named]) -> set[Named]:
+        """Those that the task cannot use, unless it has nothing else. In LA_007, the word may be a site's code."""
+
+        def view_words(file: Named) -> list[Word]:
+            return [
+                w for w in file.words if w.kind is Kind.DETAIL and re.fullmatch(self.conventions.other_scans, w.text)
+            ]
+
+        def numbers(file: Named) -> tuple[str, ...]:
+            return tuple(word.text for word in file.words if word.kind is Kind.NUMBER)
+
+        def is_a_prefix(word: Word, file: Named) -> bool:
+            after = [other for other in file.words if other.level == word.level][1:2]
+            return word.start == 0 and bool(after) and after[0].kind is Kind.NUMBER and numbers(file) not in usable
+
+        usable = {numbers(f) for f in scans if f.role in (self.task.first_input, UNNAMED) and not view_words(f)}
+        return {file for file in scans if usable and not all(is_a_prefix(word, file) for word in view_words(file))}

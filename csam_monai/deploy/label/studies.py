@@ -9,8 +9,7 @@ from typing import Any
 from monailabel.config import settings
 from monailabel.datastore.local import LocalDatastore
 
-from csam_monai.data import Case, find_cases
-from csam_monai.data.case import as_case
+from csam_monai.data import Case, as_cases, find_cases
 from csam_monai.data.layouts.loose import is_first_input
 from csam_monai.data.task import Task
 from csam_monai.io import Source
@@ -43,7 +42,7 @@ class Studies(LocalDatastore):
         if stamp != self.known[0]:
             cases = find_cases(self.folder, self.task) if stamp else []
             self.known = stamp, {next(iter(case.inputs.values())).path.resolve(): case for case in cases}
-        alone = as_case({self.task.first_input if self.task.in_channels == 1 else "image": image})
+        (alone,) = as_cases([{self.task.first_input if self.task.in_channels == 1 else "image": image}], self.task)
         return replace(self.known[1].get(path, alone), label=None)
 
     def labelled_cases(self) -> list[Case]:
