@@ -93,8 +93,8 @@ def _is_repeat(series: Series, other: Series, kind: str) -> bool:
         return False
     if a.text("SeriesInstanceUID") == b.text("SeriesInstanceUID") or degrees_between(a, b) > 15:
         return False
-    settings = [(*f.all("PixelSpacing"), f.echo_time, f.number("SliceThickness") or 0) for f in (a, b)]
-    return series.b_values == other.b_values and np.allclose(*settings, rtol=0.2)
+    own, others = [(*f.all("PixelSpacing"), f.echo_time, f.number("SliceThickness") or 0) for f in (a, b)]
+    return series.b_values == other.b_values and np.allclose(own, others, rtol=0.2)
 
 
 def _best(matches: list[Series], kind: str) -> list[Series]:
