@@ -52,6 +52,8 @@ def training_config(plan: Plan) -> Entries:
         "keep_largest": plan.bodies.keep_largest,
     }
     entries["task"]["name"] = task.name
+    if plan.slices.neighbours:
+        entries["network_options"]["unet"]["slice_shift"] = True
     entries["augmentation"]["transforms"] = _augmentation(plan, entries["augmentation"]["transforms"])
     entries["inferer"] |= {"mirrors": plan.pose.mirrors, "single_organ": plan.bodies.one_body}
     return entries

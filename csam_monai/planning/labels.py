@@ -71,7 +71,10 @@ def _named_by_data(masks: Sequence[Held]) -> dict[Key, str]:
         if len(spellings[key]) > 1:  # so the value means nothing, and each name stands for itself
             names |= {own: _column(name, key) for own, name in sorted(spellings[key].items())}
         else:
-            names[key] = _column(next(iter(spellings[key].values()), ""), key)
+            name = _column(next(iter(spellings[key].values()), ""), key)
+            # ER+ and ER- are two structures, though a column cannot show it.
+            is_taken = isinstance(key, int) and squashed(name) in map(squashed, names.values())
+            names[key] = f"{name}_{key}" if is_taken and _is_structure(name) else name
     unnamed = [key for key, known in spellings.items() if not known]
     if len(unnamed) == len(names) > 1 and set(unnamed) & set(WHITE) and all(len(mask.names) < 2 for mask in masks):
         values = _in_order(unnamed)
@@ -135,8 +138,8 @@ def plan_labels(masks: Sequence[Held], stated: Any = None) -> Labels:
         raise CsamError(f"All {len(masks)} masks are empty, so there is nothing to learn. Export them again.")
     if len(structures) >= IGNORED:
         raise CsamError(
-            f"The masks hold {len(structures)} values; the limit is {IGNORED - 1}. Check that they are masks, resampled "
-            f"by nearest neighbour. If each object has a value of its own, join them, as in {EXAMPLE}."
+            f"The masks hold {len(structures)} values; the limit is {IGNORED - 1}. Check that they are masks, "
+            f"resampled by nearest neighbour. If each object has a value of its own, join them, as in {EXAMPLE}."
         )
     labels = {name: label for label, name in enumerate(structures, 1)}
     meanings: dict[Key, int | str] = {
@@ -144,7 +147,9 @@ def plan_labels(masks: Sequence[Held], stated: Any = None) -> Labels:
     }
     said = {key: squashed(name) for mask in masks for key, name in mask.names.items() if name}
     goes_without_saying = all(
-        said.get(key, squashed(name)) == squashed(name) and (isinstance(key, str) or meanings[key] == key)
+        key == squashed(name)
+        if isinstance(key, str)
+        else key == meanings[key] and said.get(key, squashed(name)) == squashed(name)
         for key, name in names.items()
     )
     reason = "As --labels gives them." if stated is not None else "What the masks hold."

@@ -47,6 +47,10 @@ class Measures:
         return self.grid.shape * self.grid.spacing
 
     @property
+    def centre(self) -> np.ndarray:
+        return sum(structure.ml * structure.centre for structure in self.structures.values()) / np.array(self.ml)
+
+    @property
     def ml(self) -> float:
         return sum(structure.ml for structure in self.structures.values())
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -18,7 +18,8 @@ MOST_ORGANS = 12  # whose arrangement is followed
 APART = 0.15  # of the structures' extent: between nearer centres, the direction is noise
 FREE_DEGREES = 16  # patients on a table differ by less
 OBLIQUE_DEGREES = 30
-EVEN = (0.25, 0.75)  # the share on one side, of a structure that has no side
+MOST = 0.75  # of the cases, or of a structure
+ASIDE = 0.25  # of a structure's width, from the centre of them all
 USUAL_ROTATION = {True: 15, False: 20}  # by whether the window is the whole view, whose corners rotation empties
 
 
@@ -64,31 +65,44 @@ def _turning(cases: Sequence[Measures], organs: Sequence[int]) -> float:
     return float(min(deviations, default=0))
 
 
-def _why_free(cases: Sequence[Measures], organs: Sequence[int]) -> str | None:
-    """Why the anatomy has no fixed direction in the slices, if so."""
-    if (degrees := _turning(cases, organs)) > FREE_DEGREES:
-        return f"The structures' arrangement turns by {degrees:.0f} degrees from case to case (standard deviation)"
+def _why_no_direction(cases: Sequence[Measures]) -> str | None:
+    """What the scans' headers say against a fixed direction of the anatomy in the slices."""
     tilts = [np.degrees(np.arccos(min(np.abs(case.grid.directions[:, 2]).max(), 1))) for case in cases]
     if np.median(tilts) > OBLIQUE_DEGREES:
         return "The slices are oblique, so they follow the organ and not the patient"
-    if Counter(case.grid.plane for case in cases).most_common(1)[0][1] < EVEN[1] * len(cases):
+    if Counter(case.grid.plane for case in cases).most_common(1)[0][1] < MOST * len(cases):
         return "The scans come in several planes"
     return None
 
 
 def _one_sided(cases: Sequence[Measures], labels: Mapping[str, int]) -> str | None:
+    """A structure that keeps to one side of the view, or of the other structures wherever the view was placed."""
+    shares: dict[int, list[float]] = defaultdict(list)
+    offsets: dict[int, list[float]] = defaultdict(list)
+    for case in cases:
+        axis, centre = left_right_axis(case.grid), case.centre
+        for value, structure in case.structures.items():
+            shares[value].append(structure.on_the_right)
+            offsets[value].append((structure.centre - centre)[axis] / structure.extent[axis])
     for name, value in labels.items():
-        shares = [case.structures[value].on_the_right for case in cases if value in case.structures]
-        if shares and not EVEN[0] <= np.mean(shares) <= EVEN[1]:
-            return name
+        if shares[value]:
+            to_each_side = np.mean(np.array(offsets[value])[:, None] * (1, -1) > ASIDE, axis=0)
+            if not 1 - MOST <= np.mean(shares[value]) <= MOST or to_each_side.max() > MOST:
+                return name
     return None
 
 
 def plan_pose(cases: Sequence[Measures], labels: Mapping[str, int], organs: Sequence[int], whole_view: bool) -> Pose:
     cases = [case for case in cases if case.structures]
     rotate, topic = USUAL_ROTATION[whole_view], "flips and rotation"
-    free, alike, one_sided = _why_free(cases, organs), _look_alikes(cases, labels), _one_sided(cases, labels)
-    if free and not alike:
+    alike, one_sided = _look_alikes(cases, labels), _one_sided(cases, labels)
+    if (degrees := _turning(cases, organs)) > FREE_DEGREES:
+        free = f"The structures' arrangement turns by {degrees:.0f} degrees from case to case (standard deviation)"
+        can_mirror = not alike
+    else:
+        # A lone structure on one side may have a twin that nobody labelled.
+        free, can_mirror = _why_no_direction(cases) or "", not alike and (len(organs) > 1 or not one_sided)
+    if free and can_mirror:
         reason = f"{free}, and no two structures could be taken for each other."
         return Pose([0, 1, 2], 180, Choice(topic, "every flip, and any rotation", reason))
     if free:
@@ -96,7 +110,7 @@ def plan_pose(cases: Sequence[Measures], labels: Mapping[str, int], organs: Sequ
     if alike and (free or one_sided):
         reason = f"{' and '.join(alike)} are alike in size and shape, so only their places tell them apart."
     elif one_sided:
-        reason = f"{one_sided} keeps to one side of the patient, so a mirror image would be no real anatomy."
+        reason = f"{one_sided} keeps to one side, so a mirror image would be no real anatomy."
     else:
         axis = Counter(left_right_axis(case.grid) for case in cases).most_common(1)[0][0]
         reason = "The anatomy has a fixed direction, and every structure lies as much on the left as on the right."

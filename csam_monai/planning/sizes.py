@@ -18,6 +18,8 @@ NEARLY_THE_VIEW = 0.8
 SMALLEST_WINDOW, ORGAN_WINDOW, VIEW_WINDOW, LARGEST_WINDOW = 32, 112, 128, 256  # pixels
 PIXELS_ACROSS, SLICES_ACROSS = 4, 3  # of the thinnest structure, where the scans have them
 FEWEST_SLICES, MOST_SLICES = 4, 64  # in a step; in a volume, for inference to stay cheap
+CLOSE_SLICES_MM = 5
+LEAST_CONTEXT = 96  # acquired pixels: a tiny structure is known by where it lies
 PATCH, FEATURES = 2, (32, 64, 128, 256, 320)
 LARGEST_FOR_FOUR_LEVELS = 160
 
@@ -37,8 +39,9 @@ class Slices:
     slice_mm: float | None  # None keeps them as acquired
     usual: int
     per_step: int | None  # None takes them all
-    could_miss: bool  # a structure may lie between the slices of a step
     choice: Choice
+    could_miss: bool = False  # a structure may lie between the slices of a step
+    neighbours: bool = False  # the network passes features between adjacent slices
 
 
 def _least(
@@ -60,7 +63,7 @@ def plan_window(cases: Sequence[Measures], labels: Mapping[str, int]) -> Window:
     extent = np.percentile([case.extent[:2].max() for case in cases if case.structures], LARGE)
     thickness, thinnest = _least(cases, labels, lambda structure: structure.thickness)
 
-    wanted = (1 + MARGIN_SHARE) * extent + MARGIN_MM
+    wanted = max((1 + MARGIN_SHARE) * extent + MARGIN_MM, LEAST_CONTEXT * acquired)
     whole_view = bool(wanted >= NEARLY_THE_VIEW * view.max())
     field = view if whole_view else np.minimum(wanted, view)
     usual = VIEW_WINDOW if whole_view else ORGAN_WINDOW
@@ -85,7 +88,7 @@ def plan_window(cases: Sequence[Measures], labels: Mapping[str, int]) -> Window:
 
     spans = f"The structures span up to {extent:.0f} mm of a view of {view.max():.0f} mm, in nine cases of ten"
     if whole_view:
-        place, reason = "the whole view", f"{spans}, so there is nothing to search for."
+        place, reason = "the whole view", f"{spans}. With their surroundings, that leaves nothing to search."
     elif holds_all:
         place, reason = "around the structures", f"{spans}, so inference finds them first."
     else:
@@ -117,10 +120,14 @@ def plan_slices(cases: Sequence[Measures], labels: Mapping[str, int], window: Se
     usual, room = round(float(np.median(counts))), max(round(STEP_VOXELS / math.prod(window)), FEWEST_SLICES)
     spacing = "as acquired" if slice_mm is None else f"{slice_mm:g} mm apart"
     if usual <= 2 * room and counts.max() <= 3 * room:  # leaving slices out would not halve the cost
-        return Slices(slice_mm, usual, None, False, Choice("slices", f"{spacing}, all in each step", reason))
+        neighbours = bool((slice_mm or np.median(acquired)) < CLOSE_SLICES_MM)
+        if neighbours:
+            reason += " They lie close, so the network passes features between neighbours."
+        choice = Choice("slices", f"{spacing}, all in each step", reason)
+        return Slices(slice_mm, usual, None, choice, neighbours=neighbours)
     reason += f" A step has room for {room}, one from each of as many runs; inference sees them all."
     length, shortest = _least(cases, labels, lambda structure: structure.extent[2])
     could_miss = bool(length < 2 * np.median(lengths) / room)
     if could_miss:
         reason += f" {shortest} could lie between them, so they are chosen to show a structure."
-    return Slices(slice_mm, usual, room, could_miss, Choice("slices", f"{spacing}, {room} in each step", reason))
+    return Slices(slice_mm, usual, room, Choice("slices", f"{spacing}, {room} in each step", reason), could_miss)
