@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from torch import Tensor
 
 from csam_monai.data import Case
 from csam_monai.evaluation.analysis import ScoredAnalysis
+from csam_monai.evaluation.checks import Check, Signs, Verdict, judge, limits_from, sound_cases
 from csam_monai.evaluation.metrics import OURS, Metrics
 from csam_monai.evaluation.summary import segmentation_summary
 from csam_monai.inference.analysis import Result
@@ -24,7 +26,10 @@ from csam_monai.metrics.uncertainty import histogram
 from csam_monai.transforms.geometry import bare
 from csam_monai.transforms.labels import likeliest
 
-DOUBTFUL = 0.5  # as much uncertainty as there is mask
+OF_ANY_MASK = {
+    "entropy": Check(1.0, "the model is unsure of much of this mask", of_model=True),
+    "disagreement": Check(0.15, "the mask changes when the scan is mirrored", of_model=True),
+}
 
 
 class SegmentationAnalysis(ScoredAnalysis):
@@ -36,6 +41,8 @@ class SegmentationAnalysis(ScoredAnalysis):
     """
 
     kind, monitored = "segmentation", "dice"
+    tables: ClassVar[Mapping[str, Sequence[str]]] = {"checks": ()}
+    checks: ClassVar[Mapping[str, Check]] = OF_ANY_MASK
 
     def __init__(
         self,
@@ -70,22 +77,48 @@ class SegmentationAnalysis(ScoredAnalysis):
             row["series"] = found.scan.series
         result = Result(row | self.volumes(found.mask, found.scan.grid.voxel_ml), segmentation=found)
         warnings = [*found.facts.warnings, *self.review(found, result), *self._view_warnings(found)]
-        result.row["warnings"] = "; ".join(warnings)
+        # Without checks, a task's cases rank by its own `uncertainty`, which never passes 1.
+        signs = result.tables.get("checks")
+        ranking = self.judge(signs[0]) if signs else Verdict(result.row.get("uncertainty", 0.0))
+        result.row |= (Verdict.of_faults(warnings) | ranking).cells()
         if found.gates is not None:
             gates = np.ndenumerate(found.gates)
             result.tables["gates"] = [{"level": level, "slice": index, "gate": gate} for (level, index), gate in gates]
         return result
 
     def review(self, found: Segmentation, result: Result) -> list[str]:
-        """Set the case's `uncertainty`, which ranks it for review, and return what is doubtful about it."""
+        """Set the case's `uncertainty` and its row of `checks`, and return the faults that have no degrees."""
         absent = [name for name in self.task.labels if not result.row[f"volume_ml_{name}"]]
-        warnings = [f"no {name.replace('_', ' ')} found" for name in absent]
+        signs = self.signs(found)
         if found.uncertainty is not None:
             doubt, size = found.uncertainty.sum(dtype=float) / 255, np.count_nonzero(found.mask)
             result.row["uncertainty"] = 1.0 if absent else doubt / (doubt + size)
-            if not absent and result.row["uncertainty"] > self.thresholds.get("uncertainty", DOUBTFUL):
-                warnings.append("the model is unsure of much of this mask")
-        return warnings
+        result.tables["checks"] = [signs]
+        return [f"no {name.replace('_', ' ')} found" for name in absent]
+
+    def signs(self, found: Segmentation) -> Signs:
+        """What `checks` judge. A mask that was given has no doubt of a model."""
+        signs, size = {}, np.count_nonzero(found.mask)
+        if "entropy" in found.measures and size:
+            signs["entropy"] = float(found.measures["entropy"].sum()) / size
+        if found.disagreement is not None and size:
+            signs["disagreement"] = float(found.disagreement.mean())
+        return signs
+
+    def judge(self, signs: Mapping[str, float]) -> Verdict:
+        return judge(signs, self.checks, self.thresholds)
+
+    def calibrate(self, tables: Tables) -> None:
+        """Sets the checks' limits, and judges the cases again by them."""
+        if "checks" not in tables:
+            return
+        cases, signs = tables["cases"], tables["checks"].set_index("id")
+        self.thresholds = limits_from(signs.loc[sound_cases(cases)], self.checks)
+        reasons, verdicts = {check.reason for check in self.checks.values()}, []
+        for row in cases.to_dict("records"):
+            faults = [warning for warning in Verdict.of_row(row).warnings if warning not in reasons]
+            verdicts.append((Verdict.of_faults(faults) | self.judge(signs.loc[row["id"]].to_dict())).cells())
+        cases[list(verdicts[0])] = pd.DataFrame(verdicts, cases.index)
 
     def _view_warnings(self, found: Segmentation) -> list[str]:
         views, view = (self.task.trained_on or {}).get("views"), found.facts.view

@@ -91,9 +91,9 @@ class Pipeline:
             )
         labels = likeliest(bare(pred))[None] if len(pred) > 1 else bare(pred).byte()
         source, stored = grid_of(pred), data["stack"].stored
-        return (labels if source.matches(stored) else moved(labels, source, stored, nearest=True))[0].numpy(), bare(
-            restored
-        )
+        if not source.matches(stored):
+            labels = moved(labels, source, stored, nearest=True)
+        return labels[0].numpy(), bare(restored)
 
 
 build_pipeline = takes_entries(Pipeline)

@@ -16,6 +16,7 @@ from csam_monai.errors import CsamError, choose
 from csam_monai.geometry import Stack
 from csam_monai.inference.pipeline import Pipeline
 from csam_monai.inferers import FocusInferer
+from csam_monai.inferers.focus import Focused
 from csam_monai.inferers.uncertainty import entropy, gate_spread, require_gates, slice_gates
 from csam_monai.io import Scan
 from csam_monai.networks.attention.gates import LowRankGaussian, SliceGate
@@ -40,6 +41,7 @@ class Segmentation:
     made: Mapping[str, Scan] = field(default_factory=dict)  # inputs that were missing, and that another model made
     marks: Mapping[str, int] = field(default_factory=dict)  # named frames of a cine
     truth: np.ndarray | None = None
+    disagreement: np.ndarray | None = None  # of the mirrored passes, by structure; see `Focused`
 
     @cached_property
     def uncertainty(self) -> np.ndarray | None:
@@ -97,23 +99,39 @@ class Segmenter:
         segmentation.foreground = stack.to_stored(restored[1:].sum(0).numpy())
         return segmentation
 
+    def from_focused(
+        self, data: Data, focused: Focused, probabilities: Tensor, spread: Tensor | None = None
+    ) -> Segmentation:
+        """`probabilities` are those of `focused`, on the grid of the image in `data`."""
+        segmentation = self.from_probabilities(data, probabilities, spread)
+        if focused.disagreement is not None:
+            segmentation.disagreement = focused.disagreement.numpy(force=True)
+        return segmentation
+
     def _with_gates(self, data: Data) -> Segmentation:
         inferer, network = self.pipeline.inferer, self.pipeline.network
         assert isinstance(inferer, FocusInferer)
         image, spread, gates = bare(data["image"]).to(self.pipeline.device), None, None
         with self.using_gates:
-            probabilities, box = inferer.segment(image, network)
+            focused = inferer.segment(image, network)
             if self.gate_samples:
-                spread = gate_spread(inferer, image, box, network, self.gate_samples, self.seed)
+                spread = gate_spread(inferer, image, focused.box, network, self.gate_samples, self.seed)
             if self.plot_gates:
-                gates = slice_gates(inferer, image, box, network).numpy(force=True)
-        segmentation, stack = self.from_probabilities(data, probabilities, spread), data["stack"]
+                gates = slice_gates(inferer, image, focused.box, network).numpy(force=True)
+        segmentation, stack = self.from_focused(data, focused, focused.in_view(image.shape[1:3]), spread), data["stack"]
         if gates is not None:
             segmentation.gates = gates[:, :: int(stack.orientation[stack.stored.slice_axis, 1])]
         return segmentation
 
     def __call__(self, inputs: Mapping[str, Any]) -> Segmentation:
-        data = self.pipeline.prepare(inputs)
+        return self.from_prepared(self.pipeline.prepare(inputs))
+
+    def from_prepared(self, data: Data) -> Segmentation:
+        pipeline = self.pipeline
         if self.gate_samples or self.plot_gates:
             return self._with_gates(data)
-        return self.from_probabilities(data, self.pipeline.probabilities(data["image"]))
+        if not isinstance(pipeline.inferer, FocusInferer):
+            return self.from_probabilities(data, pipeline.probabilities(data["image"]))
+        image = bare(data["image"]).to(pipeline.device)
+        focused = pipeline.inferer.segment(image, pipeline.logits)
+        return self.from_focused(data, focused, focused.in_view(image.shape[1:3]))

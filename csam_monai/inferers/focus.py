@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,51 @@ from csam_monai.inferers.outputs import main_output
 from csam_monai.runtime import autocast
 
 Box = tuple[tuple[int, int], ...]  # (start, stop) along height and width
+Corner = tuple[int, ...]  # of a window: top and left, which may lie outside the image
+Network = Callable[..., Tensor]
 MARGIN = 4  # pixels that must separate the organ from the edge of its windows
 FEWEST_SLICES_TO_HALVE = 6
 NEAR_THE_PEAK = 0.9
 CONFIDENCE_POWER = 8  # a voxel at 0.9 counts as half of one, and a voxel at 0.5 as nothing
 NO_VOXELS = 1e-3  # keeps the logarithm finite
+SEARCH_OVERLAP, FINAL_OVERLAP = 0.2, 0.5
+VOXELS_IN_A_PASS = 2**22  # off the CPU: some thirty windows of a small network, and a few gigabytes for the largest
+
+
+@dataclass
+class Focused:
+    """What the final windows showed of one volume."""
+
+    probabilities: Tensor  # (K, h, w, L), of `region` alone
+    region: Box  # the part of the view that the windows cover
+    box: Box  # what they were laid over
+    disagreement: Tensor | None  # by structure: the mirrored passes' mean distance from their average, over its size
+
+    def in_view(self, size: Sequence[int]) -> Tensor:
+        """(K, H, W, L). Beyond the windows is background."""
+        whole = _widened(self.probabilities, self.region, size)
+        whole[0] = 1
+        whole[0, *slices_of(self.region)] = self.probabilities[0]
+        return whole
+
+
+def slices_of(box: Box) -> tuple[slice, ...]:
+    return tuple(slice(*span) for span in box)
+
+
+def _zeros(like: Tensor, size: Sequence[int]) -> Tensor:
+    """(C, *size, L), with slices outside rows and columns in memory."""
+    return like.new_zeros(len(like), like.shape[3], *size).permute(0, 2, 3, 1)
+
+
+def _widened(values: Tensor, region: Box, size: Sequence[int]) -> Tensor:
+    whole = _zeros(values, size)
+    whole[:, *slices_of(region)] = values
+    return whole
+
+
+def _view(image: Tensor) -> Box:
+    return tuple((0, size) for size in image.shape[1:3])
 
 
 def _starts(span: tuple[int, int], size: int, window: int, overlap: float) -> list[int]:
@@ -87,82 +128,131 @@ class FocusInferer(Inferer):
         self.mirrors = [[], *([axis + 1 for axis in axes] for axes in mirrors if mirror)]
         self.single_organ, self.guide_channel, self.precision = single_organ, guide_channel, precision
 
-    def __call__(self, inputs: Tensor, network: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
-        return torch.stack([self.segment(image, network)[0] for image in inputs.as_subclass(Tensor)])
+    def __call__(self, inputs: Tensor, network: Network, *args: Any, **kwargs: Any) -> Tensor:
+        images = inputs.as_subclass(Tensor)
+        return torch.stack([self.segment(image, network).in_view(image.shape[1:3]) for image in images])
 
     @torch.no_grad()
-    def segment(self, image: Tensor, network: Callable[..., Tensor]) -> tuple[Tensor, Box]:
-        """One volume's probabilities, and the region that its final windows were laid over."""
-
-        def predict(window: Tensor) -> Tensor:
-            logits = main_output(network(window[None]))[0]
-            if not logits.sum().isfinite():
-                raise FloatingPointError("The network gave non-finite values; its weights are damaged.")
-            return logits.permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format).softmax(0)
-
-        def mirrored(window: Tensor) -> Tensor:
-            passes = [predict(window.flip(axes)).permute(0, 2, 3, 1).flip(axes) for axes in self.mirrors]
-            return sum(passes[1:], passes[0]) / len(passes)
-
-        view: Box = tuple((0, size) for size in image.shape[1:3])
-        if all(size <= window for (_, size), window in zip(view, self.window, strict=True)):
-            box = view
-        elif self.guide_channel is not None:
-            box = _bounds(image[self.guide_channel] > 0) or view
-        else:
-            box = self._search(image, view, lambda window: predict(window).permute(0, 2, 3, 1)) or view
+    def segment(self, image: Tensor, network: Network) -> Focused:
+        """One volume (C, H, W, L)."""
+        box = self._locate(image, network)
         while True:
-            probabilities = self.tile(image, box, mirrored)
-            foreground = probabilities[1:].sum(0)
-            found = self._organ(probabilities[1:]) if foreground.max() > 0.5 else None
-            grown = self._grow(box, found or box, view)
-            if grown == box:
-                probabilities[0] = (1 - foreground).clamp_(min=0)
-                return probabilities, box
-            box = grown
+            (found,) = self.segment_within([image], box, network)
+            box = self.grown(found, image)
+            if box == found.box:
+                return found
 
-    def _search(self, image: Tensor, view: Box, predict: Callable[[Tensor], Tensor]) -> Box | None:
-        """One organ shows on every second slice too, at half the cost. Scattered regions may not."""
+    @torch.no_grad()
+    def segment_within(
+        self, images: Sequence[Tensor], box: Box, network: Network, mirror: bool = True
+    ) -> Iterator[Focused]:
+        """Volumes of one size whose organ is known to lie in `box`, such as the frames of a series."""
+        size, mirrors = images[0].shape[1:3], self.mirrors if mirror else [[]]
+        corners = self._corners(box, size, FINAL_OVERLAP)
+        windows = (self._cut(image, corner) for image in images for corner in corners)
+        passes = self._predicted((window.flip(axes) for window in windows for axes in mirrors), network)
+        for _ in images:
+            means, distance, mass = [], 0, 0
+            for _ in corners:
+                own = [next(passes).flip(axes) for axes in mirrors]
+                means.append(sum(own[1:], own[0]) / len(own))
+                if len(own) > 1:
+                    distance += sum((one[1:] - means[-1][1:]).abs_().sum((1, 2, 3)) for one in own) / len(own)
+                    mass += means[-1][1:].sum((1, 2, 3))
+            probabilities, region = self._blend(means, corners, size)
+            probabilities[0] = (1 - probabilities[1:].sum(0)).clamp_(min=0)
+            yield Focused(probabilities, region, box, distance / (mass + NO_VOXELS) if len(mirrors) > 1 else None)
+
+    def tile(self, image: Tensor, box: Box, predict: Callable[[Tensor], Tensor]) -> Tensor:
+        """Blend `predict` over windows that cover `box`. The result has the image's size, and is zero elsewhere."""
+        size = image.shape[1:3]
+        corners = self._corners(box, size, FINAL_OVERLAP)
+        with autocast(image.device, self.precision):
+            values = [predict(self._cut(image, corner)) for corner in corners]
+        return _widened(*self._blend(values, corners, size), size)
+
+    def grown(self, found: Focused, image: Tensor) -> Box:
+        """Its box, extended on each side where the organ comes within `MARGIN` of the windows' edge."""
+        structures = found.probabilities[1:]
+        anything = _bounds(structures.sum(0) >= 0.5)
+        if anything is None or self._clear_of(anything, found, image) == found.box:
+            return found.box  # without the cost of telling the organ from its look-alikes
+        return self._clear_of(self._organ(structures) or anything, found, image)
+
+    def _clear_of(self, organ: Box, found: Focused, image: Tensor) -> Box:
+        """`organ` is counted from the corner of the region."""
+        grown = []
+        for axis, ((low, high), (start, stop)) in enumerate(zip(found.box, found.region, strict=True)):
+            first, last = (start + edge for edge in organ[axis])
+            size, step = image.shape[axis + 1], self.window[axis] // 8
+            if first - start < MARGIN and start > 0:
+                low = min(low, max(first - step, 0))
+            if stop - last < MARGIN and stop < size:
+                high = max(high, min(last + step, size))
+            grown.append((low, high))
+        return tuple(grown)
+
+    def _locate(self, image: Tensor, network: Network) -> Box:
+        view = _view(image)
+        if all(size <= window for (_, size), window in zip(view, self.window, strict=True)):
+            return view
+        if self.guide_channel is not None:
+            return _bounds(image[self.guide_channel] > 0) or view
+        # One organ shows on every second slice too, at half the cost. Scattered regions may not.
         if self.single_organ and image.shape[3] >= FEWEST_SLICES_TO_HALVE:
-            structures = self.tile(image[..., 1::2], view, predict, overlap=0.2)[1:]
+            structures = self._search(image[..., 1::2], network)
             if (structures.flatten(1).amax(1) > 0.5).all():
-                return self._organ(structures)
-        return self._organ(self.tile(image, view, predict, overlap=0.2)[1:])
+                return self._organ(structures) or view
+        return self._organ(self._search(image, network)) or view
+
+    def _search(self, image: Tensor, network: Network) -> Tensor:
+        """The structures' probabilities over the whole view."""
+        corners = self._corners(_view(image), image.shape[1:3], SEARCH_OVERLAP)
+        passes = self._predicted((self._cut(image, corner) for corner in corners), network)
+        return self._blend((one[1:] for one in passes), corners, image.shape[1:3])[0]
 
     def _organ(self, structures: Tensor) -> Box | None:
         return _bounds(_main_body(structures) if self.single_organ else structures.sum(0) > 0.5)
 
-    def _grow(self, box: Box, organ: Box, view: Box) -> Box:
-        """`box`, extended on each side where the organ comes within `MARGIN` of the windows' edge."""
-        grown = []
-        for (low, high), (first, last), (_, size), window in zip(box, organ, view, self.window, strict=True):
-            starts = _starts((low, high), size, window, 0.5)
-            if first - starts[0] < MARGIN and starts[0] > 0:
-                low = min(low, max(first - window // 8, 0))
-            if starts[-1] + window - last < MARGIN and starts[-1] + window < size:
-                high = max(high, min(last + window // 8, size))
-            grown.append((low, high))
-        return tuple(grown)
+    def _corners(self, box: Box, size: Sequence[int], overlap: float) -> list[Corner]:
+        axes = zip(box, size, self.window, strict=True)
+        return list(itertools.product(*(_starts(span, length, side, overlap) for span, length, side in axes)))
 
-    def tile(self, image: Tensor, box: Box, predict: Callable[[Tensor], Tensor], overlap: float = 0.5) -> Tensor:
-        """Blend `predict` over windows that cover `box`. The result has the image's size, and is zero elsewhere."""
-        height, width = self.window
-        ramps = [torch.hann_window(size + 2, periodic=False, device=image.device)[1:-1] for size in self.window]
-        weight = (ramps[0][:, None] * ramps[1])[:, :, None]
-        total, weights = None, image.new_zeros(*image.shape[1:3], 1)
-        starts = [
-            _starts(span, size, side, overlap)
-            for span, size, side in zip(box, image.shape[1:3], self.window, strict=True)
-        ]
-        for top, left in itertools.product(*starts):
-            bottom, right = image.shape[1] - top - height, image.shape[2] - left - width
-            with autocast(image.device, self.precision):
-                values = predict(F.pad(image, [0, 0, -left, -right, -top, -bottom]))
+    def _cut(self, image: Tensor, corner: Corner) -> Tensor:
+        (top, left), (height, width) = corner, self.window
+        return F.pad(image, [0, 0, -left, left + width - image.shape[2], -top, top + height - image.shape[1]])
+
+    def _predicted(self, windows: Iterator[Tensor], network: Network) -> Iterator[Tensor]:
+        """Each window's probabilities. A CPU takes one at a time, which suits its cache; a GPU would idle."""
+        for first in windows:
+            count = 1 if first.device.type == "cpu" else max(VOXELS_IN_A_PASS // first[0].numel(), 1)
+            batch = first[None] if count == 1 else torch.stack([first, *itertools.islice(windows, count - 1)])
+            with autocast(first.device, self.precision):
+                logits = main_output(network(batch))
+            if not logits.sum(dtype=torch.float32).isfinite():
+                raise FloatingPointError("The network gave non-finite values; its weights are damaged.")
+            planes = logits.permute(0, 1, 4, 2, 3).to(torch.float32, memory_format=torch.contiguous_format)
+            yield from planes.softmax(1).permute(0, 1, 3, 4, 2)
+
+    def _blend(self, values: Iterable[Tensor], corners: Sequence[Corner], size: Sequence[int]) -> tuple[Tensor, Box]:
+        """The weighted mean of the windows' values over the region that they cover, and that region."""
+        region = tuple(
+            (max(first, 0), min(last + side, length))
+            for first, last, side, length in zip(corners[0], corners[-1], self.window, size, strict=True)
+        )
+        extent = [stop - start for start, stop in region]
+        total = None
+        for corner, value in zip(corners, values, strict=True):
             if total is None:
-                total = image.new_zeros(len(values), image.shape[3], *image.shape[1:3]).permute(0, 2, 3, 1)
-            in_image = slice(max(top, 0), top + height), slice(max(left, 0), left + width)
-            in_window = slice(max(-top, 0), height + min(bottom, 0)), slice(max(-left, 0), width + min(right, 0))
-            total[:, *in_image].addcmul_(values[:, *in_window], weight[in_window])
-            weights[in_image] += weight[in_window]
+                rows, columns = (torch.hann_window(n + 2, False, device=value.device)[1:-1] for n in self.window)
+                weight = (rows[:, None] * columns)[:, :, None]
+                total, weights = _zeros(value, extent), weight.new_zeros(*extent, 1)
+            in_region, in_window = [], []
+            for edge, side, (start, stop) in zip(corner, self.window, region, strict=True):
+                low, high = max(edge, start), min(edge + side, stop)
+                in_region.append(slice(low - start, high - start))
+                in_window.append(slice(low - edge, high - edge))
+            total[:, *in_region].addcmul_(value[:, *in_window], weight[*in_window])
+            weights[*in_region] += weight[*in_window]
         assert total is not None
-        return total.div_(weights.clamp_(min=1e-20))
+        return total.div_(weights.clamp_(min=1e-20)), region

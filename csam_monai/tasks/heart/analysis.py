@@ -2,64 +2,190 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property, reduce
+from operator import or_
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from csam_monai.data import Case
+from csam_monai.data.given_masks import masks_for
+from csam_monai.errors import fault, listing
+from csam_monai.evaluation.checks import Signs, Verdict, limits_from, sound_cases
 from csam_monai.evaluation.segmentation import SegmentationAnalysis
 from csam_monai.inference.analysis import Result
+from csam_monai.inference.frames import Frames, joined
 from csam_monai.inference.results import Tables
-from csam_monai.io import Source
-from csam_monai.tasks.heart.measures import HEART, heart_function
+from csam_monai.inference.segmentation import Segmentation
+from csam_monai.io import Scan, Source
+from csam_monai.io.masks import IGNORED
+from csam_monai.tasks.heart.agreement import agreement_summary
+from csam_monai.tasks.heart.anatomy import OF_THE_CYCLE, OF_THE_MASK, anatomy_signs
+from csam_monai.tasks.heart.cycle import Cycle, frames_without_signal
+from csam_monai.tasks.heart.measures import BODY, Function, judged_function
+from csam_monai.tasks.heart.patients import NOTES, add_patients, visits_in
+from csam_monai.tasks.heart.profile import Profile, heart_labels, interruption, uncovered
 from csam_monai.tasks.heart.report import VIEW
 
 
-def _volumes(row: dict[str, float], prefix: str = "") -> dict[str, float]:
-    return {name: row[f"{prefix}volume_ml_{name}"] for name in HEART}
-
-
 class HeartAnalysis(SegmentationAnalysis):
-    """Adds volumes over the cycle, ejection fractions and mass."""
+    """Adds volumes over the cycle, ejection fractions and mass, and the checks that anatomy and physics allow."""
 
     view = VIEW
-    tables = {"volume_curves": (), "patients": ()}  # noqa: RUF012
+    tables = {**SegmentationAnalysis.tables, "volume_curves": (), "patients": ()}  # noqa: RUF012
+    checks = {**SegmentationAnalysis.checks, **OF_THE_MASK, **OF_THE_CYCLE}  # noqa: RUF012
+
+    @cached_property
+    def structures(self) -> dict[str, int]:
+        return heart_labels(self.task.labels)
 
     def predict(self, case: Case, mask: Source | None = None) -> Result:
-        inputs, first = case.unlabelled_data(), self.task.first_input
-        scan = self.pipeline.loader.read(first, inputs[first])
-        if scan.array.ndim == 3:
-            return self.measure(case, self.segment({**inputs, first: scan}, mask))
-        found = [
-            self.segment({**inputs, first: scan.volume(t)}, mask and replace(mask, index=t))
-            for t in range(scan.array.shape[3])
+        inputs, name = case.unlabelled_data(), self.task.first_input
+        scan = self.pipeline.loader.read(name, inputs[name]) if name in inputs else None
+        if scan is not None and scan.array.ndim == 4:
+            result, note = self._cine(case, scan, mask), {}
+        else:
+            found = self.segment(inputs if scan is None else {**inputs, name: scan}, mask)
+            result, source = self.measure(case, found), next(iter(case.inputs.values()))
+            note = {"profile": asdict(self._profile(found))}
+            note |= {} if source.index is None else {"series_file": str(source.path)}
+        assert result.segmentation is not None
+        known = {**result.segmentation.scan.facts, **case.body}
+        body = {name: known[name] for name in BODY if name in known}
+        result.tables[NOTES] = [{**note, "body": body, "columns": dict(case.columns)}]
+        return result
+
+    def _profile(self, found: Segmentation) -> Profile:
+        """A person may have drawn through a dark slice, so those count only against the network."""
+        stack = found.stack
+        image = None if found.foreground is None else stack.from_stored(found.scan.array)
+        return Profile.of(stack.from_stored(found.mask), stack.grid, self.structures, image)
+
+    def signs(self, found: Segmentation) -> Signs:
+        stack = found.stack
+        return super().signs(found) | anatomy_signs(stack.from_stored(found.mask), stack.grid, self.structures)
+
+    def review(self, found: Segmentation, result: Result) -> list[str]:
+        profile = self._profile(found)
+        return [*super().review(found, result), *filter(None, [interruption(profile) or uncovered(profile)])]
+
+    def _judge_function(self, function: Function) -> Verdict:
+        return Verdict.of_faults(function.refusals) | self.judge(function.signs)
+
+    def _frame_inputs(self, case: Case, scan: Scan, frames: Sequence[int]) -> dict[int, dict[str, Any]]:
+        return {frame: {**case.unlabelled_data(), self.task.first_input: scan.volume(frame)} for frame in frames}
+
+    def _segmented_frames(self, case: Case, scan: Scan, usable: Sequence[int]) -> tuple[dict[int, Segmentation], Cycle]:
+        """The mirrored passes go to the frames at the curve's two extremes, until those are settled."""
+        frames = Frames(self.segmenter, self._frame_inputs(case, scan, usable))
+        profiles: dict[int, Profile] = {}
+        changed, contenders = list(usable), 2
+        while changed:
+            profiles |= {frame: self._profile(frames.found[frame]) for frame in changed}
+            cycle = Cycle(profiles, scan.array.shape[3])
+            ranked = cycle.ranked()
+            changed, contenders = frames.refine([*ranked[:contenders], *ranked[-contenders:], *cycle.failed()]), 1
+        return frames.found, cycle
+
+    def _drawn_frames(
+        self, case: Case, scan: Scan, usable: Sequence[int], mask: Source
+    ) -> tuple[dict[int, Segmentation], Cycle]:
+        labels, count = self.given_mask(scan, mask), scan.array.shape[3]
+        if labels.ndim == 3:
+            remedy = "Save the mask with all the frames; those that were not drawn may stay empty."
+            raise fault(mask, found="one volume", expected=f"the cine's {count} frames", remedy=remedy)
+        drawn = [frame for frame in usable if labels[..., frame].any()] or usable[:1]
+        found = {
+            frame: self.segmenter.with_mask(self.pipeline.preprocessing.load(inputs), labels[..., frame])
+            for frame, inputs in self._frame_inputs(case, scan, drawn).items()
+        }
+        return found, Cycle({frame: self._profile(one) for frame, one in found.items()}, count)
+
+    def _cine(self, case: Case, scan: Scan, mask: Source | None) -> Result:
+        count, faults = scan.array.shape[3], frames_without_signal(scan.array)
+        usable = [frame for frame in range(count) if frame not in faults]
+        if mask is None:
+            found, cycle = self._segmented_frames(case, scan, usable)
+        else:
+            found, cycle = self._drawn_frames(case, scan, usable, mask)
+        faults |= dict.fromkeys(cycle.failed(), "wrongly segmented")
+        # Frames that a person left empty were passed over by choice.
+        marks, function = _function_of(cycle, chosen_frames=len(found) < len(usable))
+        marks = marks if self.structures else {}
+        shown = {frame: self.measure(case, found[frame]) for frame in marks.values() or [next(iter(found))]}
+
+        left_out = [
+            f"left out as {kind}: frame {listing(sorted(frame for frame in faults if faults[frame] == kind))}"
+            for kind in dict.fromkeys(faults.values())
         ]
-        rows = [self.measure(case, frame).row for frame in found]
-        cavity = [row["volume_ml_left_ventricle"] for row in rows]
-        ed, es = int(np.argmax(cavity)), int(np.argmin(cavity))
-        row = rows[ed] | {"frames": len(rows), "ed_frame": ed, "es_frame": es}
-        row |= heart_function(_volumes(rows[ed]), _volumes(rows[es]))
-        measures = {name: np.stack([frame.measures[name] for frame in found], 3) for name in found[0].measures}
-        masks = np.stack([frame.mask for frame in found], 3)
-        cine = replace(
-            found[ed], scan=scan, mask=masks, inputs={first: scan.array}, measures=measures, marks={"ED": ed, "ES": es}
-        )
+        verdict = Verdict()
+        if self.structures:
+            verdict = self._judge_function(function) | Verdict.of_faults(left_out)
+        verdict = reduce(or_, (Verdict.of_row(one.row) for one in shown.values()), verdict)
+        first = next(iter(shown.values()))
+        row = first.row | {"frames": count} | {f"{phase.lower()}_frame": frame for phase, frame in marks.items()}
+        if "uncertainty" in row:
+            row["uncertainty"] = max(one.row["uncertainty"] for one in shown.values())
+        worst = pd.DataFrame([*(one.tables["checks"][0] for one in shown.values()), function.signs]).max()
         curve = [
-            {"frame": t, **{f"volume_ml_{n}": r[f"volume_ml_{n}"] for n in self.task.labels}}
-            for t, r in enumerate(rows)
+            {"frame": frame, **(self.volumes(found[frame].mask, scan.grid.voxel_ml) if frame in found else {})}
+            for frame in range(count)
         ]
-        return Result(row, {"volume_curves": curve}, cine)
+        tables = first.tables | {"checks": [worst.to_dict()], "volume_curves": curve}
+        series = joined(scan, found, self.task.first_input, marks)
+        return Result(row | function.values | verdict.cells(), tables, series)
+
+    def given_masks(self, cases: Sequence[Case], folder: Path) -> dict[str, Source]:
+        """The labelled frames of a cine may also share one 4D mask, named as the cine is."""
+        masks = super().given_masks(cases, folder)
+        frames = {case.id: case.label.index for case in cases if case.label and case.label.index is not None}
+        whole = {
+            case.id: replace(case, id=case.id.rpartition("_frame")[0] or case.id)
+            for case in cases
+            if case.id in frames and case.id not in masks
+        }
+        shared = masks_for(list({case.id: case for case in whole.values()}.values()), folder) if whole else {}
+        return masks | {
+            name: replace(shared[case.id], index=frames[name]) for name, case in whole.items() if case.id in shared
+        }
+
+    def score(self, case: Case, result: Result) -> None:
+        super().score(case, result)
+        found = result.segmentation
+        assert found is not None and found.truth is not None
+        if not np.any(found.truth == IGNORED):  # a part that nobody drew leaves the volumes unknown
+            experts = Profile.of(found.stack.from_stored(found.truth), found.stack.grid, self.structures)
+            result.tables[NOTES][0]["true_profile"] = asdict(experts)
+
+    def calibrate(self, tables: Tables) -> None:
+        super().calibrate(tables)
+        sound = set(sound_cases(tables["cases"]))
+        visits = [visit for visit in visits_in(tables) if all(case.row["id"] in sound for case in visit.cases)]
+        self.thresholds |= limits_from(pd.DataFrame([visit.function.signs for visit in visits]), OF_THE_CYCLE)
 
     def finish(self, tables: Tables) -> None:
-        cases = tables["cases"]
-        if "phase" not in cases or "volume_ml_myocardium" not in cases:
-            return
-        for _, rows in cases.dropna(subset=["phase", "volume_ml_myocardium"]).groupby("patient"):
-            if sorted(rows["phase"]) == ["ED", "ES"]:
-                diastole, systole = rows.sort_values("phase").to_dict("records")
-                for prefix in ("", "true_"):
-                    if f"{prefix}volume_ml_myocardium" in cases:
-                        for name, value in heart_function(
-                            _volumes(diastole, prefix), _volumes(systole, prefix)
-                        ).items():
-                            cases.loc[rows.index, prefix + name] = value
+        if self.structures:
+            add_patients(tables, self._judge_function)
+        tables.pop(NOTES, None)
+
+    def summarise(self, tables: Tables) -> dict[str, Any]:
+        function = agreement_summary(tables.get("patients", pd.DataFrame()))
+        return super().summarise(tables) | ({"heart_function": function} if function else {})
+
+
+def _function_of(cycle: Cycle, chosen_frames: bool) -> tuple[Mapping[str, int], Function]:
+    """The frames of end-diastole and end-systole, as far as they are known, and the function between them."""
+    ranked = cycle.ranked()
+    if len(ranked) < 2:
+        return {}, Function(refusals=["no volumes: fewer than two frames have a sound mask"])
+    marks = {"ED": ranked[0], "ES": ranked[-1]}
+    hidden = [phase for phase, frame in marks.items() if not chosen_frames and cycle.may_be_hidden(frame)]
+    marks = {phase: frame for phase, frame in marks.items() if phase not in hidden}
+    function = judged_function(*(cycle.frames[marks[phase]] if phase in marks else None for phase in ("ED", "ES")))
+    function.refusals += [f"no ejection fraction: {phase} may be among the frames left out" for phase in hidden]
+    function.signs |= cycle.signs()
+    return marks, function

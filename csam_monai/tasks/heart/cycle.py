@@ -1,0 +1,97 @@
+"""The frames of a cine: which can be trusted, and which of those are end-diastole and end-systole."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from csam_monai.tasks.heart.profile import WALL, Profile, dark_among, interruption, thinned
+
+UNLIKE = 0.5  # of the usual frame's correlation with the whole cine
+MASS_FACTOR = 1.6  # between a frame's myocardium and the median frame's
+FEWEST_FRAMES_OF_A_CURVE = 8
+JUMP = 0.25  # of the largest volume, beyond both neighbouring frames
+BRIEF = 0.1  # of the cycle: the volume changes little in this time near its extremes
+
+
+def frames_without_signal(cine: np.ndarray) -> dict[int, str]:
+    """Frame -> its fault, from the image (X, Y, Z, T) alone."""
+    pixels = thinned(cine).reshape(-1, cine.shape[3])
+    if not np.isfinite(pixels).all():
+        return {}  # reading the frame refuses it
+    dark = dark_among(pixels)
+    faults = dict.fromkeys(np.flatnonzero(dark).tolist(), "blank or dark")
+    lit = np.flatnonzero(~dark & (np.ptp(pixels, axis=0) > 0))
+    if len(lit) > 2:
+        likeness = np.corrcoef(pixels[:, lit].T).mean(0) - 1 / len(lit)
+        unlike = lit[likeness < UNLIKE * np.median(likeness)]
+        faults |= dict.fromkeys(unlike.tolist(), "unlike the rest of the cine") if len(unlike) < len(lit) else {}
+    return faults
+
+
+@dataclass(frozen=True)
+class Cycle:
+    """A cine of `count` frames, of which those in `frames` have a mask."""
+
+    frames: Mapping[int, Profile]
+    count: int
+
+    @property
+    def volumes(self) -> dict[int, float]:
+        """Of the cavity that most frames have, by frame. NaN where it is absent."""
+        leading = Counter(frame.leading for frame in self.frames.values()).most_common(1)[0][0]
+        return {number: frame.volume(leading) for number, frame in self.frames.items()}
+
+    def _beside(self, frame: int, values: Mapping[int, float]) -> list[float]:
+        """The values of the two frames next to it, if both have one. The cycle closes on itself."""
+        beside = [values.get((frame + step) % self.count, np.nan) for step in (-1, 1)]
+        return beside if np.isfinite(beside).all() else []
+
+    def failed(self) -> list[int]:
+        """Frames whose mask cannot be of the same heart as the others'."""
+        volumes = self.volumes
+        failed = {number for number, volume in volumes.items() if np.isnan(volume)}
+        interrupted = {number for number, frame in self.frames.items() if interruption(frame)}
+        if len(interrupted) < len(self.frames) / 2:  # otherwise the stack is at fault, and all its volumes are refused
+            failed |= interrupted
+        walls = {number: frame.volume(WALL) for number, frame in self.frames.items() if number not in failed}
+        if np.isfinite(list(walls.values())).sum() > 2:
+            usual = np.nanmedian(list(walls.values()))
+            failed |= {number for number, wall in walls.items() if not 1 / MASS_FACTOR < wall / usual < MASS_FACTOR}
+        sound = {number: volume for number, volume in volumes.items() if number not in failed}
+        if len(sound) >= FEWEST_FRAMES_OF_A_CURVE:
+            jump = JUMP * max(sound.values())
+            for number, volume in sound.items():
+                if (beside := self._beside(number, sound)) and not min(beside) - jump < volume < max(beside) + jump:
+                    failed.add(number)
+        return sorted(failed)
+
+    def ranked(self) -> list[int]:
+        """The sound frames, from the fullest to the emptiest."""
+        volumes, failed = self.volumes, self.failed()
+        return sorted((number for number in volumes if number not in failed), key=lambda number: -volumes[number])
+
+    def may_be_hidden(self, extreme: int) -> bool:
+        """Whether the true extreme may lie in the unsound frames next to this one."""
+        sound, volumes = self.ranked(), self.volumes
+        swing = volumes[sound[0]] - volumes[sound[-1]]
+        for step in (-1, 1):
+            gap = next(n for n in range(self.count) if (extreme + (n + 1) * step) % self.count in sound)
+            beyond = volumes[(extreme + (gap + 1) * step) % self.count]
+            if gap > BRIEF * self.count and (gap > 1 or abs(beyond - volumes[extreme]) < swing / 2):
+                return True
+        return False
+
+    def signs(self) -> dict[str, float]:
+        """Of the whole curve: how far a frame strays from the mean of its neighbours, over the largest volume."""
+        volumes = self.volumes
+        sound = {number: volumes[number] for number in self.ranked()}
+        # A cine that is triggered by the R wave stops short of the next, so its ends need not meet.
+        inner = [number for number in sound if 0 < number < self.count - 1 and self._beside(number, sound)]
+        if len(inner) < FEWEST_FRAMES_OF_A_CURVE:
+            return {}
+        strays = [abs(sound[number] - np.mean(self._beside(number, sound))) for number in inner]
+        return {"rough_curve": float(max(strays) / max(sound.values()))}
