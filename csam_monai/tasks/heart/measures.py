@@ -16,7 +16,7 @@ MEASURES = (
 )
 INDEXED = tuple(name for name in MEASURES if not name.endswith("percent"))
 BODY = ("height_cm", "weight_kg", "heart_rate_bpm")
-LEAST_EJECTION = 0.02  # of the end-diastolic volume; less is the same frame twice, or the phases swapped
+LEAST_EJECTION_PERCENT = 2  # less is the same frame twice, or the phases swapped
 MOST_MASS_CHANGE = 2.0  # muscle cannot be compressed, so beyond this factor one of the two masks has failed
 
 
@@ -65,13 +65,11 @@ def judged_function(diastole: Profile | None, systole: Profile | None) -> Functi
             found.refusals.append(f"no ejection fraction: {reason}")
             systole = None
     values = found.values = heart_function(diastole, systole)
-    for side, ventricle in VENTRICLES.items():
-        if values[f"{side}_ef_percent"] < 100 * LEAST_EJECTION:
-            reason = f"the {ventricle.replace('_', ' ')} is no smaller at end-systole than at end-diastole"
-            if diastole and ventricle == diastole.leading:
-                return Function(refusals=[f"no volumes: {reason}"])
-            found.refusals.append(f"no right ejection fraction: {reason}")
-            values |= dict.fromkeys((f"{side}_esv_ml", f"{side}_sv_ml", f"{side}_ef_percent"), math.nan)
+    if values["lv_ef_percent"] < LEAST_EJECTION_PERCENT:
+        return Function(refusals=["no volumes: the left ventricle is no smaller at end-systole than at end-diastole"])
+    if values["rv_sv_ml"] <= 0:
+        found.refusals.append("no right ejection fraction: that ventricle is no smaller at end-systole")
+        values |= dict.fromkeys(("rv_esv_ml", "rv_sv_ml", "rv_ef_percent"), math.nan)
     if diastole and systole:
         stroke_difference = abs(values["lv_sv_ml"] - values["rv_sv_ml"])
         found.signs = {

@@ -108,6 +108,19 @@ def _tapers(shares: np.ndarray) -> bool:
     return bool(tip <= NOT_A_TIP and second <= NOT_NEAR_A_TIP)
 
 
+def _lacks_apex(diastole: Profile) -> bool:
+    shares = diastole.shares(diastole.leading)
+    if _tapers(shares) or _tapers(shares[::-1]):
+        return False
+    right = diastole.shares(RIGHT)
+    if not right.any():
+        return True
+    # An aneurysm ends abruptly too. The right ventricle, which is broad at the base, tells which end is the apex.
+    first, last = np.flatnonzero(shares)[[0, -1]]
+    apex = -1 if np.average(np.arange(len(right)), weights=right) < (first + last) / 2 else 0
+    return bool(shares[apex] > NOT_A_TIP)
+
+
 def uncovered(frame: Profile, systole: Profile | None = None) -> str | None:
     """Why the stack cannot hold the whole ventricle. With `systole`, the other `frame` is end-diastole.
 
@@ -124,7 +137,7 @@ def uncovered(frame: Profile, systole: Profile | None = None) -> str | None:
         return None
     if systole is None:  # it may be in systole itself, when the cavity can end abruptly
         return f"{UNCOVERED}: the apex is missing" if shares[narrow] > NOT_NEAR_A_TIP else None
-    if not _tapers(shares) and not _tapers(shares[::-1]):
+    if _lacks_apex(frame):
         return f"{UNCOVERED}: the apex is missing"
     if frame.leading != LEFT:
         return None
