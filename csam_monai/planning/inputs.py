@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from csam_monai.data import Case
+from csam_monai.data.task import KINDS
 from csam_monai.data.words import column_name, sequence_named
 from csam_monai.errors import CsamError
-from csam_monai.io import Scan, read_scan
+from csam_monai.io import Scan, Source, read_scan
 from csam_monai.planning.choice import Choice
 from csam_monai.planning.measuring import Measures
 from csam_monai.transforms.normalise import UNCALIBRATED
@@ -39,35 +42,44 @@ def _shows_air(scan: Scan) -> bool:
     return bool(air > max(LEAST_AIR, LEAST_AIR_OVER_MIRROR * opposite)) and _can_be("ct", scan)
 
 
-def _kind(word: str, name: str, cases: Sequence[Case]) -> tuple[str, str]:
-    """The kind, and why. Cases that are unlike most are refused when all are checked."""
+def _read(source: Source, kinds: Sequence[str]) -> tuple[Scan, str] | None:
+    """With the first kind that it can be read as: DICOM says what it is, and is refused as anything else."""
+    for kind in kinds:
+        with suppress(CsamError):  # the check names a file that cannot be read at all
+            scan = read_scan(source, kind).volume(0)
+            return replace(scan, array=np.nan_to_num(scan.array)), kind
+    return None
+
+
+def _kind_of_one(source: Source, word: str) -> tuple[str, str] | None:
     words = [*column_name(word).split("_"), column_name(word).replace("_", "")]
-    named = next(filter(None, map(sequence_named, words)), None)
-    votes = []
-    for case in cases[:: -(-len(cases) // SCANS_TO_LOOK_AT)]:
-        try:
-            scan = read_scan(case.inputs[name], named if named in ("t2", "adc", "hbv", "ct") else "mr").volume(0)
-        except (CsamError, KeyError):  # the check names it
-            continue
-        scan = replace(scan, array=np.nan_to_num(scan.array))
-        votes.append((_shows_air(scan), named in ("ct", "adc") and _can_be(named, scan)))
-    shows_air, has_usual_units = np.mean(votes, axis=0) >= 0.5 if votes else (False, True)
+    named = next((kind for kind in map(sequence_named, words) if kind in KINDS), "mr")
+    if (read := _read(source, [named, "mr", "ct"])) is None:
+        return None
+    scan, kind = read
+    if kind != named:
+        return kind, "its DICOM header says so"
     if named in ("ct", "adc"):
-        if has_usual_units:
+        if _can_be(named, scan):
             return named, f"its name says {named.upper()}, and its values fit"
         return "calibrated", f"its name says {named.upper()}, but its values are not in the usual units"
     if any(map(CALIBRATED_WORDS.fullmatch, words)):
         return "calibrated", "its name says that it is a map"
-    if shows_air:
+    if _shows_air(scan):
         return "ct", "it shows air near -1000, as Hounsfield units do"
-    if named in UNCALIBRATED:
-        return str(named), "its name says so"
-    return "mr", "neither its name nor its values show a fixed scale"
+    return named, "neither its name nor its values show a fixed scale" if named == "mr" else "its name says so"
+
+
+def _kind(word: str, sources: Sequence[Source]) -> tuple[str, str]:
+    """The kind of most of the scans, and why. Those that cannot be of it are refused when all are checked."""
+    step = len(sources) // SCANS_TO_LOOK_AT + 1
+    votes = Counter(filter(None, (_kind_of_one(source, word) for source in sources[::step])))
+    return max(votes, key=votes.__getitem__, default=("mr", "no scan could be read"))
 
 
 def plan_kinds(words: Mapping[str, str], cases: Sequence[Case], has_frames: bool) -> tuple[dict[str, str], str]:
     """Each input's kind, from the data set's word for it and from its values, and the reasons."""
-    found = {name: _kind(word, name, cases) for name, word in words.items()}
+    found = {name: _kind(word, [c.inputs[name] for c in cases if name in c.inputs]) for name, word in words.items()}
     if has_frames:
         first = next(iter(found))
         found[first] = "cine", "its masks have frames, and each labelled frame is a case"

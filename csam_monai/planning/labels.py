@@ -26,6 +26,7 @@ class Held:
 
     names: Mapping[Key, str]
     has_frames: bool = False
+    as_files: bool = False  # one for each structure, which a task finds by its labels' names
     fault: str | None = None
 
 
@@ -50,7 +51,7 @@ def held_by(case: Case) -> Held:
     for value in sorted({value for layer in mask.layers for value in values_in(layer.array)}):
         name = "" if says_nothing(mask.names.get(value, "")) else mask.names[value]
         names[squashed(name) if name and (mask.separate or mask.from_editor) else value] = name
-    return Held(names, has_frames=any(layer.array.ndim == 4 for layer in mask.layers))
+    return Held(names, any(layer.array.ndim == 4 for layer in mask.layers), as_files=bool(source.parts))
 
 
 def _in_order(keys: Iterable[Key]) -> list[Key]:
@@ -73,7 +74,9 @@ def _named_by_data(masks: Sequence[Held]) -> dict[Key, str]:
         else:
             name = _column(next(iter(spellings[key].values()), ""), key)
             # ER+ and ER- are two structures, though a column cannot show it.
-            is_taken = isinstance(key, int) and squashed(name) in map(squashed, names.values())
+            is_taken = isinstance(key, int) and any(
+                isinstance(other, int) and squashed(own) == squashed(name) for other, own in names.items()
+            )
             names[key] = f"{name}_{key}" if is_taken and _is_structure(name) else name
     unnamed = [key for key, known in spellings.items() if not known]
     if len(unnamed) == len(names) > 1 and set(unnamed) & set(WHITE) and all(len(mask.names) < 2 for mask in masks):
@@ -90,14 +93,20 @@ def _key(stored: Any) -> Key:
     return int(stored) if str(stored).removeprefix("-").isdecimal() else squashed(str(stored))
 
 
+def names_in(stated: Any) -> list[str]:
+    """The structures that `--labels` names, in any of its forms."""
+    names = stated.split(",") if isinstance(stated, str) else stated
+    return list(map(str, names)) if isinstance(names, list | tuple | Mapping) else []
+
+
 def _named_by_user(stated: Any, masks: Sequence[Held]) -> dict[Key, str]:
     found = _in_order({key for mask in masks for key in mask.names})
-    if isinstance(stated, str):
-        stated = stated.split(",")
-    if isinstance(stated, list | tuple):
-        if len(stated) != len(found) or len(set(map(str, stated))) < len(stated):
+    if isinstance(stated, str | list | tuple):
+        stated = names_in(stated)
+        if len(stated) != len(found) or len(set(stated)) < len(stated):
             raise CsamError(f"--labels is {stated!r}; give one name for each of {listing(found, 20)}, or {EXAMPLE}.")
-        stated = dict(zip(stated, found, strict=True))
+        by_name = set(map(squashed, stated)) == set(found)
+        stated = dict(zip(stated, stated if by_name else found, strict=True))
     if not isinstance(stated, Mapping):
         raise CsamError(f"--labels is {stated!r}; give names in the order of their values, or {EXAMPLE}.")
     names: dict[Key, str] = {}
@@ -117,6 +126,9 @@ def _named_by_user(stated: Any, masks: Sequence[Held]) -> dict[Key, str]:
     present = {names[known] for pair in held for known in pair if known in names}
     if absent := [name for name in dict.fromkeys(names.values()) if name not in present and _is_structure(name)]:
         faults.append(f"No mask holds {listing(absent)} of --labels; they hold {listing(found, 20)}. Correct it.")
+    files = {key for mask in masks if mask.as_files for key in mask.names if key in names}
+    if renamed := [key for key in _in_order(files) if squashed(names[key]) != key and not _is_background(names[key])]:
+        faults.append(f"--labels renames {listing(renamed)}, but such files are found by name. Rename the files.")
     raise_all(faults)
     return names
 

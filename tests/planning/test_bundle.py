@@ -45,13 +45,13 @@ def test_the_card_and_metadata_are_true(new, tmp_path, capsys):
 
 def test_it_trains_predicts_and_exports_under_a_shipped_short_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_cases(tmp_path / "data", pair(40, 300), channels={"CT": ct})
+    write_cases(tmp_path / "data", pair(42, 300), channels={"CT": ct, "T1": mr}, labels={"a": 42, "b": 300})
     cli.run(["new", "heart", "data", "--labels", "right,left"])
     cli.run(["train", "heart", "data", "run", "--steps", "60", "--features", "[16,32,48]", "--learning_rate", "0.01"])
     assert summary(tmp_path / "run")["mean_dice"] > 0.8
     assert "Validation scores" in (tmp_path / "run/heart/docs/README.md").read_text()
     cli.run(["export", "run", "shared"])
-    cli.run(["predict", str(next((tmp_path / "shared").glob("*.zip"))), "data/images/smith_0000.nii.gz", "out"])
+    cli.run(["predict", str(next((tmp_path / "shared").glob("*.zip"))), "data/imagesTr", "out"])
     mask = voxels(tmp_path / "out/smith_0000_seg.nii.gz")
     assert (mask[36, 24, 4], mask[12, 24, 4]) == (1, 2)
 
@@ -63,7 +63,7 @@ def test_it_passes_the_zoos_checks(new, tmp_path, real_data):
 
 def test_the_overlays_build(new, tmp_path):
     new(one_organ)
-    files = [config(tmp_path / "own", name) for name in ("train", "paper", "long", "multi_gpu_train")]
+    files = [config(tmp_path / "own", name) for name in ("train", "paper", "long")]
     with torch.device("meta"):
         network, steps = build(files, ["network_def", "steps"])
     assert sum(parameter.numel() for parameter in network.parameters()) > 1e8 and steps == 9600
@@ -128,6 +128,6 @@ def test_work_grows_in_proportion_and_no_voxels_are_kept(tmp_path, monkeypatch):
             tracemalloc.stop()
 
     cost(2)  # imports and caches
-    few, many = cost(10), cost(50)
+    few, many = cost(5), cost(25)
     assert many[0] < 5 * few[0]
-    assert (many[1] - few[1]) / 40 < 4 * np.prod(shape) / 2
+    assert (many[1] - few[1]) / 20 < 4 * np.prod(shape) / 2

@@ -35,6 +35,9 @@ def test_files_of_one_structure_go_by_name_where_one_is_missing(new, tmp_path):
                 save(case / "segmentations" / f"{name}.nii.gz", (mask == value).astype(np.uint8))
     config = new()
     assert (config["labels"], config["label_values"]) == ({"kidney": 1, "spleen": 2}, None)
+    assert new(None, "--labels", "spleen,kidney", name="reordered")["labels"] == {"spleen": 1, "kidney": 2}
+    with pytest.raises(CsamError, match="renames spleen"):
+        new(None, "--labels", '{"kidney": ["kidney", "spleen"]}', name="joined")
 
 
 def test_a_value_that_has_two_names_goes_by_name():

@@ -7,10 +7,13 @@ import pytest
 import torch
 
 from csam_monai.bundle.runner import build
-from csam_monai.data import find_cases
+from csam_monai.data import Case, find_cases
 from csam_monai.geometry import Grid
+from csam_monai.io import Source
+from csam_monai.planning.inputs import plan_kinds
 from csam_monai.planning.measuring import measure
 from csam_monai.planning.plan import make_plan
+from tests.io import dicom_support as dicom
 from tests.planning.shapes import ct, drawn, mr, one_organ, pair
 from tests.support import save
 
@@ -117,6 +120,16 @@ def test_ct_keeps_one_scale(new, tmp_path, labels):
     data, samples = training_samples(tmp_path, 8)
     assert float(data["image"][data["label"] > 0].mean()) == pytest.approx((140 - centre) / span, abs=0.05)
     assert all(torch.isfinite(sample["image"]).all() for sample in samples)
+
+
+def test_dicom_says_that_it_is_ct(tmp_path):
+    source = Source(dicom.save(tmp_path / "series", dicom.stack(1, 0, Modality="CT")))
+    assert plan_kinds({"image": "image"}, [Case("a", "a", {"image": source})], has_frames=False)[0] == {"image": "ct"}
+
+
+def test_a_real_ct_is_known_by_its_values(real_data):
+    case = Case("a", "a", {"image": Source(next((real_data / "ct").glob("*.nii*")))})
+    assert plan_kinds({"image": "image"}, [case], has_frames=False)[0] == {"image": "ct"}
 
 
 def test_ct_among_other_scans_is_refused(new, tmp_path):
