@@ -12,7 +12,7 @@ Signs = dict[str, float]  # by check; 0 is perfect, and more is worse
 BEYOND_DOUBT = 2.0  # the least review score of a case with a fault that has no degrees
 SOUND_DICE, USELESS_DICE = 0.8, 0.5
 USUAL_SPREAD, CASES_WORTH = 0.25, 4  # of a sign's logarithm; it counts as much as this many validation cases
-DEVIATIONS = 3.0
+DEVIATIONS = 2.5  # from the sound cases' median to the limit
 MAD_TO_SD = 1.4826
 HEADROOM = 1.5
 

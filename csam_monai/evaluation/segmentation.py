@@ -98,10 +98,8 @@ class SegmentationAnalysis(ScoredAnalysis):
 
     def signs(self, found: Segmentation) -> Signs:
         """What `checks` judge. A mask that was given has no doubt of a model."""
-        signs, size = {}, np.count_nonzero(found.mask)
-        if "entropy" in found.measures and size:
-            signs["entropy"] = float(found.measures["entropy"].sum()) / size
-        if found.disagreement is not None and size:
+        signs = {} if found.entropy_per_voxel is None else {"entropy": found.entropy_per_voxel}
+        if found.disagreement is not None and found.mask.any():
             signs["disagreement"] = float(found.disagreement.mean())
         return signs
 

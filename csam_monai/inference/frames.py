@@ -57,12 +57,11 @@ class Frames:
     windows, such as one with a stock inferer, segments each frame in full and alone.
 
     Args:
-        inputs: by frame. The organ is sought in the first.
+        data: each frame, preprocessed. The organ is sought in the first.
     """
 
-    def __init__(self, segmenter: Segmenter, inputs: Mapping[int, Mapping[str, object]]) -> None:
-        self.segmenter, self.pipeline = segmenter, segmenter.pipeline
-        self.data = {frame: self.pipeline.prepare(own) for frame, own in inputs.items()}
+    def __init__(self, segmenter: Segmenter, data: Mapping[int, Data]) -> None:
+        self.segmenter, self.pipeline, self.data = segmenter, segmenter.pipeline, data
         self.found: dict[int, Segmentation] = {}
         self.unrefined: set[int] = set()
         inferer = self.pipeline.inferer
@@ -71,7 +70,7 @@ class Frames:
             self.inferer = inferer
             self._segment_together()
         else:
-            self.found = {frame: segmenter.from_prepared(data) for frame, data in self.data.items()}
+            self.found = {frame: segmenter.from_prepared(own) for frame, own in data.items()}
 
     def _can_share(self, data: Data) -> bool:
         return _only_resized_in_plane(data) and data["image"].shape == next(iter(self.data.values()))["image"].shape

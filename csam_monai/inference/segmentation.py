@@ -48,6 +48,12 @@ class Segmentation:
         """From 0 to 255."""
         return next((np.rint(255 * values).astype(np.uint8) for values in self.measures.values()), None)
 
+    @cached_property
+    def entropy_per_voxel(self) -> float | None:
+        """All the entropy, over the mask's size."""
+        size = np.count_nonzero(self.mask)
+        return float(self.measures["entropy"].sum()) / size if size and "entropy" in self.measures else None
+
 
 class Segmenter:
     """Runs a pipeline on one volume, and measures its uncertainty.

@@ -30,6 +30,7 @@ from csam_monai.tasks.heart.measures import BODY, Function, judged_function
 from csam_monai.tasks.heart.patients import NOTES, add_patients, visits_in
 from csam_monai.tasks.heart.profile import Profile, heart_labels, interruption, uncovered
 from csam_monai.tasks.heart.report import VIEW
+from csam_monai.tasks.heart.second_look import second_look
 
 
 class HeartAnalysis(SegmentationAnalysis):
@@ -59,11 +60,18 @@ class HeartAnalysis(SegmentationAnalysis):
         result.tables[NOTES] = [{**note, "body": body, "columns": dict(case.columns)}]
         return result
 
+    def segment(self, inputs: Mapping[str, Any], mask: Source | None = None) -> Segmentation:
+        if mask is not None:
+            return super().segment(inputs, mask)
+        data = self.pipeline.prepare(inputs)
+        return second_look(self.segmenter, data, self.segmenter.from_prepared(data))[0]
+
     def _profile(self, found: Segmentation) -> Profile:
         """A person may have drawn through a dark slice, so those count only against the network."""
         stack = found.stack
         image = None if found.foreground is None else stack.from_stored(found.scan.array)
-        return Profile.of(stack.from_stored(found.mask), stack.grid, self.structures, image)
+        profile = Profile.of(stack.from_stored(found.mask), stack.grid, self.structures, image)
+        return replace(profile, doubt=found.entropy_per_voxel or 0.0)
 
     def signs(self, found: Segmentation) -> Signs:
         stack = found.stack
@@ -81,7 +89,11 @@ class HeartAnalysis(SegmentationAnalysis):
 
     def _segmented_frames(self, case: Case, scan: Scan, usable: Sequence[int]) -> tuple[dict[int, Segmentation], Cycle]:
         """The mirrored passes go to the frames at the curve's two extremes, until those are settled."""
-        frames = Frames(self.segmenter, self._frame_inputs(case, scan, usable))
+        data = {frame: self.pipeline.prepare(own) for frame, own in self._frame_inputs(case, scan, usable).items()}
+        frames = Frames(self.segmenter, data)
+        _, adjusted = second_look(self.segmenter, data[usable[0]], frames.found[usable[0]])
+        if adjusted:
+            frames = Frames(self.segmenter, {frame: adjusted(own) for frame, own in data.items()})
         profiles: dict[int, Profile] = {}
         changed, contenders = list(usable), 2
         while changed:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from csam_monai.tasks.heart.profile import WALL, Profile, dark_among, interruption, thinned
 
 UNLIKE = 0.5  # of the usual frame's correlation with the whole cine
-MASS_FACTOR = 1.6  # between a frame's myocardium and the median frame's
-FEWEST_FRAMES_OF_A_CURVE = 8
+# Over the median frame's. In a sound cine the myocardium is drawn up to half as large again in systole, and the
+# doubt is up to twice as high.
+WRONG_MASS, ODD_MASS, WRONG_DOUBT, ODD_DOUBT = 1.7, 0.8, 3.5, 2.2
+FEWEST_FRAMES_OF_A_CURVE = 13  # with fewer, a true curve bends sharply at each
 JUMP = 0.25  # of the largest volume, beyond both neighbouring frames
 BRIEF = 0.1  # of the cycle: the volume changes little in this time near its extremes
 
@@ -32,6 +36,11 @@ def frames_without_signal(cine: np.ndarray) -> dict[int, str]:
     return faults
 
 
+def _over_median(values: Mapping[int, float]) -> dict[int, float]:
+    usual = float(np.median(list(values.values())))
+    return {frame: value / usual if usual else 1.0 for frame, value in values.items()}
+
+
 @dataclass(frozen=True)
 class Cycle:
     """A cine of `count` frames, of which those in `frames` have a mask."""
@@ -39,7 +48,7 @@ class Cycle:
     frames: Mapping[int, Profile]
     count: int
 
-    @property
+    @cached_property
     def volumes(self) -> dict[int, float]:
         """Of the cavity that most frames have, by frame. NaN where it is absent."""
         leading = Counter(frame.leading for frame in self.frames.values()).most_common(1)[0][0]
@@ -50,23 +59,27 @@ class Cycle:
         beside = [values.get((frame + step) % self.count, np.nan) for step in (-1, 1)]
         return beside if np.isfinite(beside).all() else []
 
+    def _jumps(self, frame: int, volumes: Mapping[int, float]) -> bool:
+        beside, jump = self._beside(frame, volumes), JUMP * max(volumes.values())
+        return bool(beside) and not min(beside) - jump < volumes[frame] < max(beside) + jump
+
     def failed(self) -> list[int]:
         """Frames whose mask cannot be of the same heart as the others'."""
-        volumes = self.volumes
-        failed = {number for number, volume in volumes.items() if np.isnan(volume)}
+        failed = {number for number, volume in self.volumes.items() if np.isnan(volume)}
         interrupted = {number for number, frame in self.frames.items() if interruption(frame)}
         if len(interrupted) < len(self.frames) / 2:  # otherwise the stack is at fault, and all its volumes are refused
             failed |= interrupted
-        walls = {number: frame.volume(WALL) for number, frame in self.frames.items() if number not in failed}
-        if np.isfinite(list(walls.values())).sum() > 2:
-            usual = np.nanmedian(list(walls.values()))
-            failed |= {number for number, wall in walls.items() if not 1 / MASS_FACTOR < wall / usual < MASS_FACTOR}
-        sound = {number: volume for number, volume in volumes.items() if number not in failed}
-        if len(sound) >= FEWEST_FRAMES_OF_A_CURVE:
-            jump = JUMP * max(sound.values())
-            for number, volume in sound.items():
-                if (beside := self._beside(number, sound)) and not min(beside) - jump < volume < max(beside) + jump:
-                    failed.add(number)
+        volumes = {number: volume for number, volume in self.volumes.items() if number not in failed}
+        if len(volumes) < 3:  # of two frames, neither is the odd one
+            return sorted(failed)
+        walls = _over_median({number: math.fsum(self.frames[number].ml.get(WALL, ())) for number in volumes})
+        doubts = _over_median({number: self.frames[number].doubt for number in volumes})
+        for number in volumes:
+            is_wrong = not 1 / WRONG_MASS < walls[number] < WRONG_MASS or doubts[number] > WRONG_DOUBT
+            # With few frames a true end-systole is a jump too, so a jump alone proves nothing.
+            is_odd = walls[number] < ODD_MASS or doubts[number] > ODD_DOUBT
+            if is_wrong or (is_odd and self._jumps(number, volumes)):
+                failed.add(number)
         return sorted(failed)
 
     def ranked(self) -> list[int]:

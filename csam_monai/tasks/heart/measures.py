@@ -69,7 +69,7 @@ def judged_function(diastole: Profile | None, systole: Profile | None) -> Functi
         return Function(refusals=["no volumes: the left ventricle is no smaller at end-systole than at end-diastole"])
     if values["rv_sv_ml"] <= 0:
         found.refusals.append("no right ejection fraction: that ventricle is no smaller at end-systole")
-        values |= dict.fromkeys(("rv_esv_ml", "rv_sv_ml", "rv_ef_percent"), math.nan)
+        values |= dict.fromkeys(("rv_sv_ml", "rv_ef_percent"), math.nan)
     if diastole and systole:
         stroke_difference = abs(values["lv_sv_ml"] - values["rv_sv_ml"])
         found.signs = {

@@ -52,6 +52,7 @@ class Profile:
     ml: dict[str, list[float]]  # in each slice, by structure
     slice_mm: float
     dark: list[int]  # slices without signal
+    doubt: float = 0.0  # the model's entropy per voxel of the mask
 
     @classmethod
     def of(cls, mask: np.ndarray, grid: Grid, labels: Mapping[str, int], image: np.ndarray | None = None) -> Profile:
