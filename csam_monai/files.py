@@ -93,7 +93,7 @@ def _component_text(component: Mapping[str, Any], indent: str, room: int) -> str
     text, inner = "", indent + "  "
     for key, child in component.items():
         head = f"{json.dumps(key)}: "
-        if isinstance(child, list) and len(json.dumps(child)) + len(head) + 2 > room and len(head) + 3 <= room:
+        if isinstance(child, list) and len(json.dumps(child)) > LINE_LENGTH / 2 and len(head) + 5 <= room:
             item = head + _config_text(child, indent, 0)  # a list opens where the line stands
         else:
             item = head + _config_text(child, inner, LINE_LENGTH - len(inner + head) - 2)

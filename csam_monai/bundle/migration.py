@@ -57,7 +57,7 @@ def _training(entries: Entries) -> None:
             "factor": schedule.get("reduction", 0.5),
         }
     if "window" in entries:  # it segments
-        entries |= {"steps": None, "finetuning": {"epochs": None, "steps": 320, "learning_rate": 0.0005}}
+        entries |= {"steps": None, "finetuning": {"steps": 320, "learning_rate": 0.0005}}
     entries["initialize"].insert(1, STOCK_APP)
 
 

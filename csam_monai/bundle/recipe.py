@@ -30,14 +30,21 @@ def _is_resuming(entries: Entries) -> bool:
     return entries.get("resume") is True and Path(entries.get("output_dir") or "", RECORD).expanduser().is_file()
 
 
+def finetuning_defaults(entries: Entries) -> Entries:
+    defaults = entries.get("finetuning") or {}
+    return {"epochs": None, **defaults} if "steps" in defaults else defaults
+
+
 def adopt_finetuning_defaults(config: Config) -> None:
     """Weights that already do the task need a short and gentle recipe. A setting that the user gave stands."""
     entries = config.entries
+    if "steps" in config.set_by_user() and "epochs" not in config.set_by_user():
+        entries["epochs"] = None  # a run's own train.json may hold the epochs that it was given
     if entries.get("finetune") and not _is_resuming(entries) and _continues_the_same_model(entries, config.root):
         given = config.set_by_user()
         if "epochs" in given or "steps" in given:
             given |= {"epochs", "steps"}
-        entries |= {key: value for key, value in (entries.get("finetuning") or {}).items() if key not in given}
+        entries |= {key: value for key, value in finetuning_defaults(entries).items() if key not in given}
 
 
 def adopt_settings_of_run(config: Config) -> None:

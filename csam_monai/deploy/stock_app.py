@@ -7,6 +7,7 @@ from pathlib import Path
 
 from csam_monai.bundle.config import Config
 from csam_monai.bundle.folders import WEIGHTS
+from csam_monai.bundle.recipe import finetuning_defaults
 from csam_monai.files import write_file
 from csam_monai.runtime import from_first_rank, rank
 
@@ -45,7 +46,7 @@ def adapt(config: Config) -> None:
     # The app's CheckpointLoader would pass over weights that do not fit.
     entries["train"]["handlers"] = [handler for handler in handlers if "load_path" not in handler]
     if len(entries["train"]["handlers"]) < len(handlers):
-        entries |= {"finetune": True} | (entries.get("finetuning") or {})
+        entries |= {"finetune": True} | finetuning_defaults(entries)
     entries["output_dir"] = str(from_first_rank(new_run_beside(config.root)))
     serving = {"_target_": f"{__name__}.serve_new_weights", "run": "@output_dir", "bundle": "@bundle_root"}
     entries["finalize"] = [serving]

@@ -22,7 +22,7 @@ MONAI_NEEDS = "be one of monai.metrics' classes that gives a number per structur
 
 def _name_of(metric: object) -> str:
     """SurfaceDiceMetric is surface_dice."""
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(metric).__name__.removesuffix("Metric")).lower()
+    name = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", type(metric).__name__.removesuffix("Metric")).lower()
     return f"monai_{name}" if name.startswith(tuple(OURS)) else name
 
 

@@ -45,7 +45,7 @@ class Predictor(CaseEngine):
         analysis: Analysis,
         report: Report | None = None,
         output_dir: str | None = None,
-        dicom_seg: bool = False,
+        dicom_seg: bool | str = False,
         *,
         masks: str | None = None,
         handlers: Sequence[Any] = (),
@@ -54,7 +54,7 @@ class Predictor(CaseEngine):
     ) -> None:
         super().__init__(dataset, analysis, report, output_dir, masks, handlers)
         self.dicom_seg, self.resume, self.model = dicom_seg, resume, model or {}
-        if dicom_seg:
+        if dicom_seg is True:
             require_highdicom()
 
     def _content(self, case: Case) -> str:
@@ -127,9 +127,9 @@ class Predictor(CaseEngine):
             self._take_up_earlier_work()
             return
         names = [*self.analysis.file_names, JOURNAL]
-        if self.masks_dir is None or self.dicom_seg:
-            files = (file for case in self.cases for file in mask_files(folder, case.id, self.analysis.task))
-            names += [str(file.relative_to(folder)) for file in files]
+        files = (file for case in self.cases for file in mask_files(folder, case.id, self.analysis.task))
+        written = (file for file in files if self.masks_dir is None or not file.name.endswith("_seg.nii.gz"))
+        names += [str(file.relative_to(folder)) for file in written]
         can_resume = "Continue with --resume True, or choose" if (folder / JOURNAL).is_file() else "Choose"
         refuse_to_overwrite(folder, names, f"{can_resume} another --output_dir.")
         self.journal.start([], [])
@@ -159,7 +159,7 @@ def build_predictor(
     dataset: CaseDataset,
     analysis: Analysis,
     output_dir: str | None = None,
-    dicom_seg: bool = False,
+    dicom_seg: bool | str = False,
     masks: str | None = None,
     handlers: Sequence[Any] = (),
     resume: bool = False,

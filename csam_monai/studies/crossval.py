@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from csam_monai.bundle.folders import config_files
+from csam_monai import __version__
+from csam_monai.bundle.folders import RECORD, config_files
 from csam_monai.bundle.runner import build, run_config
 from csam_monai.data.cache import remove_cache
 from csam_monai.errors import CsamError
 from csam_monai.evaluation.analysis import ScoredAnalysis
 from csam_monai.evaluation.summary import counts_of, headline
-from csam_monai.files import claim, refuse_to_overwrite
+from csam_monai.files import claim, read_record, refuse_to_overwrite
 from csam_monai.inference.results import Results, Tables, write_preview
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,11 @@ def pool(folds: Mapping[str, Results], folder: Path, analysis: ScoredAnalysis) -
     return pooled
 
 
+def _began_with_an_older_release(run: Path) -> bool:
+    record = read_record(run / RECORD)
+    return "began_in_format" in record or record["versions"]["csam_monai"] != __version__
+
+
 def cross_validate(
     bundle: str | Path,
     dataset_dir: str,
@@ -74,6 +80,8 @@ def cross_validate(
         for name in (name for name in split.groups if name != "test"):
             run_config(files, **shared, fold=int(name.removeprefix("fold_")), output_dir=folder / name, resume=True)
             folds[name] = Results.read(folder / name)
+            if _began_with_an_older_release(folder / name):  # the other folds must have its recipe, not today's
+                files = config_files(folder / name, "train.json")
         log.info("Out of fold: %s", headline(pool(folds, folder, analysis).summary))
         remove_cache(folder / "cache")
     return folder

@@ -12,9 +12,10 @@ from sklearn.metrics import roc_auc_score
 
 from csam_monai.bundle.runner import build
 from csam_monai.data import find_cases
-from csam_monai.metrics import detection, overlap, uncertainty
+from csam_monai.metrics import overlap, uncertainty
 from csam_monai.metrics.roc import auc_with_interval
 from csam_monai.tasks.heart.analysis import add_heart_function
+from csam_monai.tasks.prostate import detection
 from tests.support import HEART, config, voxels
 
 

@@ -40,7 +40,7 @@ def test_half_of_the_windows_are_bent_by_the_share_asked_along_each_axis():
 
 def test_contrast_leaves_adc_and_zones_alone():
     image = torch.rand(3, 8, 8, 2)
-    varied = RandContrastd(task=CancerTask("t", {"t2": "t2", "adc": "adc", "zones": "zones"}), prob=1)(
+    varied = RandContrastd(task=CancerTask("t", {"t2": "t2", "adc": "adc", "zones": "zones"}, {"lesion": 1}), prob=1)(
         {"image": image}
     )["image"]
     assert not torch.equal(varied[0], image[0]) and torch.equal(varied[1:], image[1:])

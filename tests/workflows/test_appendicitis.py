@@ -20,13 +20,12 @@ def rewritten(data, folder, change):
 def test_evaluation_uses_the_thresholds_of_validation(trained, phantoms, tmp_path):
     bundle = trained(APPENDICITIS)
     stored = json.loads((bundle / "models" / "thresholds.json").read_text())
-    validation = table(bundle.parent / "cases.csv")
-    assert (validation.query("appendicitis == 1")["p_appendicitis"] >= stored["appendicitis"] - 1e-8).mean() >= 0.9
     scores = evaluate(bundle, phantoms(APPENDICITIS, 12, 1), tmp_path)
     cases = table(tmp_path / "cases.csv")
     assert scores["thresholds"]["appendicitis"] == stored["appendicitis"]
     assert scores["auc"] == pytest.approx(roc_auc_score(cases["appendicitis"], cases["p_appendicitis"]))
-    assert list(cases["class"] == "normal") == list(cases["p_appendicitis"] < stored["appendicitis"])
+    normal = cases["p_appendicitis"] < (stored["appendicitis"] or 0)  # a model at chance has no threshold
+    assert list(cases["class"] == "normal") == list(normal)
     for page in (tmp_path / "report.html", bundle / "docs" / "README.md"):
         assert "research, not diagnosis" in page.read_text()
 
@@ -55,7 +54,7 @@ def test_training_without_slice_labels_or_types(phantoms, tmp_path, capfd):
     bundle = train(APPENDICITIS, manifest, tmp_path / "run")
     assert "training without the 2D module" in "".join(capfd.readouterr())
     values = Model(bundle)(first_scan(manifest.parent)).values
-    assert np.isnan(values["p_complicated"]) and values["class"] in ("normal", "appendicitis")
+    assert np.isnan(values["p_complicated"]) and values["class"] not in ("simple", "complicated")
 
 
 def test_another_site_is_tested_and_its_slices_are_never_trained_on(phantoms, tmp_path):

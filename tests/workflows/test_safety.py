@@ -169,7 +169,7 @@ def test_weights_never_run_code_and_must_fit(trained, phantoms, tmp_path, monkey
 def test_fine_tuning_with_other_labels_and_channels(trained, phantoms, tmp_path, capfd):
     tuned = train(CANCER, phantoms(CANCER, 6, 1), tmp_path, finetune=trained(ZONAL).parent, learning_rate=1e-9)
     before, after = weights(trained(ZONAL)), weights(tuned)
-    skipped = [name for name in after if before[name].shape != after[name].shape]
+    skipped = [name for name in after if name not in before or before[name].shape != after[name].shape]
     assert len(skipped) >= 3 and f"Tensors not loaded: {', '.join(skipped)}" in "".join(capfd.readouterr())
     assert all(torch.allclose(before[name], after[name], atol=1e-5) for name in after if name not in skipped)
 

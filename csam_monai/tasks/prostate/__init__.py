@@ -3,5 +3,12 @@
 from csam_monai.names import on_demand
 
 __getattr__ = on_demand(
-    __name__, {"ZonesTask": "task", "CancerTask": "task", "LesionAnalysis": "lesions", "zone_maker": "missing_zones"}
+    __name__,
+    {
+        "ZonesTask": "task",
+        "CancerTask": "task",
+        "ZonesAnalysis": "gland",
+        "LesionAnalysis": "lesions",
+        "zone_maker": "missing_zones",
+    },
 )

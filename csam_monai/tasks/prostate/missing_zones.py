@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from pathlib import Path
 
-from csam_monai.bundle.folders import find_bundle, weights_of
+from csam_monai.bundle.folders import WEIGHTS, find_bundle, shipped_bundles, weights_of
 from csam_monai.bundle.runner import build
 from csam_monai.errors import fault
 from csam_monai.inference.pipeline import Pipeline
@@ -15,6 +15,8 @@ from csam_monai.tasks.prostate.masks import ZONES
 
 
 class ZoneMaker:
+    """Segments a T2 into zones. The network is loaded when a case first lacks them."""
+
     def __init__(self, bundle: Path, device: str, precision: str) -> None:
         self.config, self.options = bundle / "configs" / "inference.json", {"device": device, "precision": precision}
         self.identity = [digest(weights_of(bundle)), digest(self.config), precision]
@@ -36,4 +38,8 @@ class ZoneMaker:
 
 
 def zone_maker(bundle: str | None, device: str = "auto", precision: str = "auto") -> ZoneMaker | None:
-    return None if bundle is None else ZoneMaker(find_bundle(bundle), device, precision)
+    """With no `bundle`, the shipped weights. An exported bundle that runs without the package has none."""
+    if bundle is not None:
+        return ZoneMaker(find_bundle(bundle), device, precision)
+    shipped = shipped_bundles().get("prostate_zonal_segmentation")
+    return ZoneMaker(shipped, device, precision) if shipped and (shipped / WEIGHTS).is_file() else None

@@ -17,6 +17,8 @@ HEADINGS = {
     "has_cancer": "truly cancer",
     "psa": "PSA",
     "psa_density": "PSA density",
+    "longest_diameter_mm": "longest diameter, mm",
+    "mean_adc": "mean ADC",
     "right_mm": "right, mm",
     "anterior_mm": "anterior, mm",
     "superior_mm": "superior, mm",

@@ -31,7 +31,7 @@ def test_the_region_covers_the_right_iliac_fossa(slices, thickness, crest):
     data = region_of(draw_abdomen(canvas, crest), canvas.grid.affine)
     reach = 15 if slices == 20 else 110
     assert all(covers(data, (x, 20, crest + z)) for x in (-20, 130) for z in (-reach, reach))
-    assert not covers(data, (-100, 20, crest)) and data["facts"]["warnings"] == []
+    assert not covers(data, (-100, 20, crest)) and data["facts"].warnings == []
     assert data["image"].shape == (1, 56, 56, min(64, round(slices * thickness / 5)))
 
 
@@ -49,9 +49,7 @@ def test_right_is_right_and_slice_indices_are_the_files_in_every_storage_order()
 
 def test_slice_labels_follow_the_slices():
     canvas = Canvas(centred_grid((90, 70, 40), (4, 4, 2.5)), np.random.default_rng(0))
-    labels = region_of(draw_abdomen(canvas, 30), canvas.grid.affine, positive_slices=[10, 11, 12])["facts"][
-        "slice_labels"
-    ]
+    labels = region_of(draw_abdomen(canvas, 30), canvas.grid.affine, positive_slices=[10, 11, 12])["facts"].slice_labels
     assert labels[4:8] == [0, 1, -1, 0]
 
 
@@ -62,3 +60,19 @@ def test_other_units_are_refused(change, real_data):
     image = nib.load(real_data / "ct" / "abdomen.nii.gz")
     with pytest.raises(CsamError, match="Hounsfield"):
         region_of(change(image.get_fdata()), image.affine)
+
+
+@pytest.mark.parametrize(("slices", "crest"), [(3, 30), (12, 30), (30, -80)])
+def test_a_scan_that_misses_the_region_is_refused(slices, crest):
+    canvas = Canvas(centred_grid((90, 70, slices), (4, 4, 5)), np.random.default_rng(0))
+    with pytest.raises(CsamError, match=r"pelvis|lower abdomen"):
+        region_of(draw_abdomen(canvas, crest), canvas.grid.affine)
+
+
+def test_the_regions_affine_is_true():
+    canvas = Canvas(centred_grid((90, 70, 20), (4, 4, 5)), np.random.default_rng(0))
+    ct = np.minimum(draw_abdomen(canvas, 30), 190)
+    ct[canvas.inside((110, 30, -22.5), (8, 8, 2))] = 240
+    image = region_of(ct, canvas.grid.affine)["image"]
+    centre = np.argwhere(image[0].numpy() > 0.95).mean(0)
+    assert nib.affines.apply_affine(image.affine, centre) == pytest.approx((110, 30, -22.5), abs=3)
