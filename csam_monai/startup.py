@@ -3,7 +3,10 @@
 import atexit
 import ctypes
 import gc
+import logging
 import platform
+import re
+import warnings
 
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
@@ -16,7 +19,23 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(parameter, 2**30)
 
 
+def warn_once_per_kind() -> None:
+    """pydicom both logs and warns, for every file and value. Keep the log's first line of each kind."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        kind = re.sub(r"'.*'|\d+", "", record.getMessage())[:60]
+        was_seen = kind in seen
+        seen.add(kind)
+        return not was_seen
+
+    logging.getLogger("pydicom").addFilter(is_new)
+    warnings.filterwarnings("ignore", category=UserWarning, module="pydicom")
+    warnings.filterwarnings("ignore", "The string .* is unlikely to represent the intended person name")  # a pseudonym
+
+
 def tune_our_process() -> None:
+    warn_once_per_kind()
     keep_freed_memory()
     # Searching MONAI's imports for garbage, and again on exit, takes seconds.
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)

@@ -87,6 +87,7 @@ def _by_layout(folder: Folder, task: Task) -> Found:
         found.used |= rest.used
         found.dicom_patients = rest.dicom_patients
         found.layout = ", ".join(filter(None, (found.layout, LOOSE if rest.cases else "")))
+    found.is_one_file = folder.root.is_file()
     if task.conventions.amend:
         task.conventions.amend(found)
     return found

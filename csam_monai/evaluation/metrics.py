@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -31,7 +32,8 @@ def _monai_values(metric: Any, masks: Sequence[np.ndarray], structures: int, spa
     one_hot = [(torch.from_numpy(mask.copy()) == values).float() for mask in masks]
     with blaming("metrics", metric, MONAI_NEEDS):
         metric.reset()
-        metric(*one_hot, spacing=spacing)
+        takes_spacing = "kwargs" in inspect.signature(metric._compute_tensor).parameters  # those in millimetres do
+        metric(*one_hot, **{"spacing": spacing} if takes_spacing else {})
         scores = metric.aggregate("none")
         per_class = torch.as_tensor(scores[0] if isinstance(scores, list | tuple) else scores).flatten()
         if len(per_class) not in (structures, structures + 1):

@@ -7,10 +7,8 @@ DICOM modules import it only when they meet a DICOM file.
 
 from __future__ import annotations
 
-import logging
 import re
 import struct
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -113,27 +111,9 @@ def corrupt(path: Path, reason: object) -> CsamError:
 
 
 @cache
-def warn_once_per_kind() -> None:
-    """pydicom both logs and warns, for every file and value. Keep the log's first line of each kind."""
-    seen: set[str] = set()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        kind = re.sub(r"'.*'|\d+", "", record.getMessage())[:60]
-        if record.levelno == logging.WARNING and kind in seen:
-            return False
-        if record.levelno == logging.WARNING and len(seen) < 1000:
-            seen.add(kind)
-        return True
-
-    logging.getLogger("pydicom").addFilter(is_new)
-    warnings.filterwarnings("ignore", category=UserWarning, module="pydicom")
-
-
-@cache
 def _wanted() -> dict[int, tuple[str, str, str]]:
     from pydicom.datadict import dictionary_VR, tag_for_keyword
 
-    warn_once_per_kind()
     tags = {keyword: tag_for_keyword(keyword) or 0 for keyword in (*KEYWORDS, *NESTED)}
     return {tag: (keyword, dictionary_VR(tag), "") for keyword, tag in tags.items()} | PRIVATE
 
@@ -243,7 +223,6 @@ def read_dataset(path: Path, *, pixels: bool) -> Dataset:
     """The whole file, as pydicom has it."""
     import pydicom
 
-    warn_once_per_kind()
     dataset = pydicom.dcmread(path, force=True, stop_before_pixels=not pixels)
     if "TransferSyntaxUID" not in dataset.file_meta:  # as in a file without a preamble
         dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
@@ -129,7 +128,6 @@ def _segmentation(
     import highdicom as hd
     from pydicom.sr import coding
 
-    warnings.filterwarnings("ignore", "The string .* is unlikely to represent the intended person name")  # a pseudonym
     header, frames = _patient_and_study(scan), _frames(scan.dicom_images[0])
     sources = [_stand_in(header, frame, float(scan.grid.spacing[2])) for frame in frames]
     family = coding.Code("123110", "DCM", "Artificial Intelligence")

@@ -28,7 +28,6 @@ class Source:
     series: str | None = None  # a DICOM series' number, description or UID; --series is for cases without one
     names: Mapping[int, str] | None = None  # what the data set calls each value of a mask
     parts: Mapping[str, Path] | None = None  # a mask stored as one file per structure: the name that each file bears
-    values: Mapping[int, int] | None = None
     scan: Scan | None = None  # an image that is already in memory; `path` is then only its name
 
     def __str__(self) -> str:

@@ -22,6 +22,7 @@ class Found:
     unusable_labels: str | None = None  # refuses training and scoring, but not inference
     dicom_patients: dict[str, str] = field(default_factory=dict)  # a case's id -> its PatientID
     layout: str = ""
+    is_one_file: bool = False  # the user gave a file, so nothing beside it is missing
 
     def accounted_for(self) -> set[Path]:
         sources = [source for case in self.cases for source in (*case.inputs.values(), case.label) if source]

@@ -22,6 +22,7 @@ class Landmarks(NamedTuple):
     heights: np.ndarray  # of the coarse slices
     lung_base: float | None
     iliac_crest: float | None
+    ends_in_pelvis: bool  # the iliac bones are still broad on the highest slice
 
 
 def _body(tissue: np.ndarray) -> np.ndarray:
@@ -59,4 +60,5 @@ def find_landmarks(ct: np.ndarray, spacing: np.ndarray) -> Landmarks | None:
         peak = int(ilium.argmax())
         thinner = np.flatnonzero(ilium[peak:] < 0.3 * ilium[peak])
         crest = float(heights[peak + thinner[0]] if len(thinner) else heights[-1])
-    return Landmarks(centre, body.any(1).sum(0) * size[0], heights, lung_base, crest)
+    ends_in_pelvis = crest is not None and bool(ilium[-1] > 0.5 * ilium.max())
+    return Landmarks(centre, body.any(1).sum(0) * size[0], heights, lung_base, crest, ends_in_pelvis)

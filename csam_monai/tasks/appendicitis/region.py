@@ -17,7 +17,7 @@ from csam_monai.transforms.geometry import placed
 
 BELOW_CREST_MM, BELOW_LUNGS_MM = 10, 190
 LEAST_LENGTH_MM = 80  # the appendix lies anywhere within about this span
-LEAST_BELOW_MM = 15  # of scan below the box's middle
+LEAST_BELOW_MM = 30  # of scan below the box's middle
 RIGHT_OF_CENTRE = 0.2  # of the body's width
 
 
@@ -31,16 +31,22 @@ def box_weights(start: float, step: float, count: int, spacing: float, size: int
     return (np.clip((width + spacing) / 2 - np.abs(offsets), 0, spacing) / width).astype(np.float32)
 
 
-def _require_coverage(name: str, height: float, length: float) -> None:
-    """A scan that may not show the appendix would be called normal."""
-    if length < LEAST_LENGTH_MM or height < LEAST_BELOW_MM:
-        found = (
-            f"only {length:.0f} mm of scan"
-            if length < LEAST_LENGTH_MM
-            else "a scan that ends at the iliac crest or above"
-        )
-        expected = f"at least {LEAST_LENGTH_MM} mm that reach into the pelvis"
+def _height(name: str, marks: Landmarks, length: float) -> tuple[float, list[str]]:
+    """Of the box's middle, with any warning. A scan that may not show the appendix is refused: it would look normal."""
+    height, warnings = -np.inf, []
+    if marks.iliac_crest is not None:
+        height = marks.iliac_crest - BELOW_CREST_MM
+    elif marks.lung_base is not None:
+        height, warnings = marks.lung_base - BELOW_LUNGS_MM, ["no pelvic bone found: check the region in the report"]
+    misses = {
+        f"only {length:.0f} mm of scan": length < LEAST_LENGTH_MM,
+        "no pelvis, or only its upper edge": height < LEAST_BELOW_MM,
+        "a scan that ends well below the iliac crest": marks.ends_in_pelvis,
+    }
+    for found in (found for found, holds in misses.items() if holds):
+        expected = f"at least {LEAST_LENGTH_MM} mm of the lower abdomen, from the iliac crest down"
         raise fault(name, found=found, expected=expected, remedy="Give the whole abdominal series.")
+    return height, warnings
 
 
 class AbdomenRegiond(Transform):
@@ -67,19 +73,6 @@ class AbdomenRegiond(Transform):
         self.window_hu, self.size, self.width_mm = window_hu, size, width_mm
         self.num_slices, self.slice_mm = num_slices, slice_mm
 
-    def _height(self, name: str, marks: Landmarks, length: float) -> tuple[float, list[str]]:
-        if marks.iliac_crest is not None:
-            return marks.iliac_crest - BELOW_CREST_MM, []
-        no_pelvis = ["no pelvic bone found: check that the scan covers the appendix"]
-        if marks.lung_base is not None and marks.lung_base > 100:
-            return marks.lung_base - BELOW_LUNGS_MM, no_pelvis
-        if marks.lung_base is None and length <= self.num_slices * self.slice_mm:
-            return length / 2, no_pelvis
-        found = "no pelvis" + ("" if marks.lung_base is None else ", and lungs near its lower end")
-        raise fault(
-            name, found=found, expected="a CT that covers the lower abdomen", remedy="Give the abdominal series."
-        )
-
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         stack, name, ct = data["stack"], data["scan"].name, data["image"][0].as_subclass(torch.Tensor)
         spacing = stack.grid.spacing
@@ -89,8 +82,7 @@ class AbdomenRegiond(Transform):
                 name, found="no body 10 cm wide", expected="an abdomen", remedy="Check the scan and its spacing."
             )
         length = ct.shape[2] * spacing[2]
-        height, warnings = self._height(name, marks, length)
-        _require_coverage(name, height, length)
+        height, warnings = _height(name, marks, length)
         count = min(self.num_slices, max(round(length / self.slice_mm), 1))
         slice_step = min(self.slice_mm, length / count)
         bottom = np.clip(height - count * slice_step / 2, -spacing[2] / 2, length - spacing[2] / 2 - count * slice_step)

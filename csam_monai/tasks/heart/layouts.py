@@ -53,7 +53,7 @@ def _with_info(cases: list[Case], info: Path, found: Found) -> list[Case]:
     frames = {int(name[2]): case for case in cases if (name := names[case.id])}
     if not frames:
         return cases
-    if found.unlisted is None:  # the user has not chosen the files
+    if found.unlisted is None and not found.is_one_file:  # the user has not chosen the files
         for cine in [case for case in cases if stem(path_of(case)).lower().endswith("_4d") and not case.label]:
             found.left_out[path_of(cine)] = "the whole cine, whose ED and ES frames are here"
             cases.remove(cine)

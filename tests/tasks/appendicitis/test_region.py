@@ -62,7 +62,7 @@ def test_other_units_are_refused(change, real_data):
         region_of(change(image.get_fdata()), image.affine)
 
 
-@pytest.mark.parametrize(("slices", "crest"), [(3, 30), (12, 30), (30, -80)])
+@pytest.mark.parametrize(("slices", "crest"), [(3, 30), (12, 30), (30, -80), (30, -60), (20, 200), (20, 100)])
 def test_a_scan_that_misses_the_region_is_refused(slices, crest):
     canvas = Canvas(centred_grid((90, 70, slices), (4, 4, 5)), np.random.default_rng(0))
     with pytest.raises(CsamError, match=r"pelvis|lower abdomen"):

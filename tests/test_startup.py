@@ -1,0 +1,25 @@
+import sys
+
+from tests.support import shell
+
+LIBRARY_USE = """
+import gc, logging
+import monai, pydicom, torch
+from csam_monai import Model, startup
+startup.keep_freed_memory = None  # calling it would fail
+def state():
+    return gc.get_threshold(), logging.getLogger("pydicom").filters[:], logging.root.handlers[:], torch.get_num_threads()
+before = state()
+Model("heart")(torch.rand(40, 40, 3), spacing=(1.5, 1.5, 8))
+assert state() == before
+startup.warn_once_per_kind()
+logging.basicConfig()
+for file in ("a", "b"):
+    logging.getLogger("pydicom").warning(f"Invalid value '{file}'")
+"""
+
+
+def test_only_our_commands_change_the_process():
+    done = shell([sys.executable, "-c", LIBRARY_USE])
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("Invalid value") == 1
