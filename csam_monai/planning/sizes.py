@@ -18,6 +18,7 @@ NEARLY_THE_VIEW = 0.8
 SMALLEST_WINDOW, ORGAN_WINDOW, VIEW_WINDOW, LARGEST_WINDOW = 32, 112, 128, 256  # pixels
 PIXELS_ACROSS, SLICES_ACROSS = 4, 3  # of the thinnest structure, where the scans have them
 FEWEST_SLICES, MOST_SLICES = 4, 64  # in a step; in a volume, for inference to stay cheap
+WORTH_RESAMPLING = 1.05  # a smaller change would only blur
 CLOSE_SLICES_MM = 5
 LEAST_CONTEXT = 96  # acquired pixels: a tiny structure is known by where it lies
 PATCH, FEATURES = 2, (32, 64, 128, 256, 320)
@@ -68,7 +69,7 @@ def plan_window(cases: Sequence[Measures], labels: Mapping[str, int]) -> Window:
     field = view if whole_view else np.minimum(wanted, view)
     usual = VIEW_WINDOW if whole_view else ORGAN_WINDOW
     to_fit, finest_needed = field.max() / usual, thickness / PIXELS_ACROSS
-    if min(to_fit, finest_needed) <= acquired:
+    if min(to_fit, finest_needed) <= WORTH_RESAMPLING * acquired:
         pixel, why = _two_digits(acquired, math.floor), "About as acquired"
         why += f", since {thinnest} is only {thickness:.2g} mm thick." if finest_needed < to_fit else "."
     elif finest_needed < to_fit:

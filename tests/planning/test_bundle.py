@@ -51,7 +51,8 @@ def test_it_trains_predicts_and_exports_under_a_shipped_short_name(tmp_path, mon
     assert summary(tmp_path / "run")["mean_dice"] > 0.8
     assert "Validation scores" in (tmp_path / "run/heart/docs/README.md").read_text()
     cli.run(["export", "run", "shared"])
-    cli.run(["predict", str(next((tmp_path / "shared").glob("*.zip"))), "data/imagesTr", "out"])
+    assert (tmp_path / "shared/heart/models/model.pt").is_file()
+    cli.run(["predict", "run", "data/imagesTr", "out"])
     mask = voxels(tmp_path / "out/smith_0000_seg.nii.gz")
     assert (mask[36, 24, 4], mask[12, 24, 4]) == (1, 2)
 
