@@ -37,7 +37,7 @@ def _augmentation(plan: Plan, template: list[Entries]) -> list[Entries]:
 
 def training_config(plan: Plan) -> Entries:
     task, through = plan.task, [plan.slices.slice_mm] if plan.slices.slice_mm else []
-    entries = read_json(TEMPLATES / "train.json") | {
+    entries: Entries = read_json(TEMPLATES / "train.json") | {
         "steps": plan.effort.steps,
         "inputs": task.inputs,
         "labels": task.labels,

@@ -44,7 +44,7 @@ class Measures:
 
     @property
     def view(self) -> np.ndarray:
-        return self.grid.shape * self.grid.spacing
+        return self.grid.spacing * self.grid.shape
 
     @property
     def centre(self) -> np.ndarray:

@@ -73,6 +73,7 @@ def test_the_overlays_build(new, tmp_path):
 @pytest.mark.parametrize("name", ["train", "evaluate", "inference"])
 def test_the_templates_keep_up_with_the_shipped_bundles(name):
     template, shipped = read_json(TEMPLATES / f"{name}.json"), read_json(config(ZONAL, name))
+    shipped["analysis"]["_target_"] = "csam_monai.evaluation.SegmentationAnalysis"
     left_to_the_plan = {key for key, value in read_json(TEMPLATES / "train.json").items() if value is None}
     own = {*MODEL_IDS, "augmentation", "network_options", "metrics"} | (left_to_the_plan - set(template))
     own |= {key for key, value in template.items() if value is None}
