@@ -1,14 +1,15 @@
 """Segment a scan or an ACDC folder with the shipped weights; given neither, train, score and predict on phantoms."""
 
 import argparse
+import logging
 import tempfile
-import warnings
 from pathlib import Path
 
 from csam_monai.bundle.folders import find_bundle
 from csam_monai.bundle.runner import build, run_config
 from csam_monai.data import find_cases
 from csam_monai.errors import print_errors_plainly
+from csam_monai.startup import tune_our_process
 from csam_monai.tasks.phantoms import write_phantoms
 
 NAME = "acdc_cardiac_segmentation"
@@ -31,9 +32,8 @@ def on_scans(scans: Path, out: Path) -> None:
     config = find_bundle(NAME) / "configs" / "inference.json"
     cases = find_cases(scans, *build([config], ["task"]))
     if len(cases) > MOST_CASES:
-        print(f"The demo takes the first {MOST_CASES} of {len(cases)} cases; the README's inference command takes all.")
-        first = [{"id": case.id, "image": str(case.inputs["image"].path)} for case in cases[:MOST_CASES]]
-        run_config([config], output_dir=out, **{"dataset#data": first})
+        print(f"The demo takes the first {MOST_CASES} of {len(cases)} cases; `csam predict` takes all.")
+        run_config([config], output_dir=out, **{"dataset#data": cases[:MOST_CASES]})
     else:
         run_config([config], dataset_dir=scans, output_dir=out)
     print(f"\nMasks: {out}\nReport: {out / 'report.html'}")
@@ -44,7 +44,9 @@ if __name__ == "__main__":
     parser.add_argument("scans", nargs="?", type=Path, help="a short-axis cine scan, or a folder of them")
     scans = parser.parse_args().scans
     print_errors_plainly()
-    warnings.filterwarnings("ignore", "parsing config_file")
+    tune_our_process()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("csam_monai").setLevel(logging.INFO)
     Path("runs").mkdir(exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="demo-", dir="runs")).absolute()
     if scans is None:

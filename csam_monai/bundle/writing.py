@@ -73,7 +73,7 @@ def write_configs(bundle: Path, source: Path, entries: Mapping[str, Any], traine
             write_file(bundle / name, (source / name).read_bytes())
     if "bundle_code" in entries:  # trained from an exported bundle
         copy_code(bundle)
-    metadata = read_json(source / "configs" / "metadata.json") | {"eval_metrics": {}}
+    metadata: Entries = read_json(source / "configs" / "metadata.json") | {"eval_metrics": {}}
     metadata.pop("short_name", None)
     describe_network(metadata, entries)
     write_json(bundle / "configs" / "metadata.json", metadata)

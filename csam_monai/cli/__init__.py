@@ -12,7 +12,7 @@ from csam_monai.bundle.command_line import QUOTED, arguments, is_text, option_of
 from csam_monai.errors import print_errors_plainly
 from csam_monai.startup import tune_our_process
 
-NAMES = ("predict", "train", "evaluate", "new", "check", "phantoms", "bundles")
+NAMES: tuple[str, ...] = ("predict", "train", "evaluate", "new", "check", "phantoms", "bundles")
 NAMES += ("crossval", "compare", "experiment", "export", "serve")
 VERBS = {name: getattr(import_module(f"{__name__}.{name}"), name) for name in NAMES}
 POSITIONAL = {"model", "scans", "out", "data", "run", "name", "folder", "file", "bundle", "studies"}

@@ -90,7 +90,7 @@ def check_cases(cases: Sequence[Case], task: Task, examine: Callable[[Case], Fac
 
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
     try:
-        results = list(tqdm(pool.map(attempt, cases), "Checking", len(cases), unit="case", disable=rank() > 0))
+        results = list(tqdm(pool.map(attempt, cases), "Checking", len(cases), unit="case", disable=rank() > 0 or None))
     finally:
         pool.shutdown(cancel_futures=True)
     checked = [(case, facts) for case, facts in zip(cases, results, strict=True) if not isinstance(facts, str)]

@@ -56,7 +56,7 @@ class Metrics:
 
     def __call__(self, mask: np.ndarray, truth: np.ndarray, spacing: list[float]) -> dict[str, float]:
         """By column: METRIC_STRUCTURE."""
-        row = {}
+        row: dict[str, float] = {}
         for name, metric in self.metrics.items():
             if isinstance(metric, str):
                 measure = choose("metric", metric, OURS)

@@ -118,7 +118,7 @@ class Run:
         before, now = ({**record["data"]["training"], **record["data"]["held-out"]} for record in (saved, self.record))
         if saved["format_version"] == 1:
             for case, _ in (*self.data.seen, *self.data.unseen):
-                if before.get(case.id) in format_1.contents_of(case, self.data.task):
+                if before.get(case.id) in set(format_1.contents_of(case, self.data.task)):
                     before[case.id] = now[case.id]
             # The second reading of a held-out scan was in neither part.
             now = {name: content for name, content in now.items() if name in before or name not in self._twins()}

@@ -11,11 +11,11 @@ import fire
 import numpy as np
 import pandas as pd
 
+from csam_monai.bundle.folders import config_files
 from csam_monai.bundle.runner import run_config
 from csam_monai.data.canvas import Canvas, centred_grid, write_manifest
 from csam_monai.geometry import Grid, Stack, resample
 from csam_monai.io import read_scan
-from csam_monai.studies.crossval import training_files
 from csam_monai.tasks.appendicitis.landmarks import find_landmarks
 from csam_monai.tasks.appendicitis.phantoms import AIR, answers, insert_finding
 from csam_monai.tasks.phantoms import write_phantoms
@@ -57,7 +57,11 @@ def main(
         if not (root / name / "manifest.csv").exists():
             write_copies(ct, root / name, count, seed) if ct else write_phantoms(NAME, root / name, count, seed)
     run_config(
-        training_files(NAME, overlay), dataset_dir=root / "data", output_dir=root / "run", resume=True, **options
+        config_files(NAME, "train.json", overlay),
+        dataset_dir=root / "data",
+        output_dir=root / "run",
+        resume=True,
+        **options,
     )
     if not (root / "scores").exists():
         run_config(

@@ -4,7 +4,8 @@ import fire
 import torch
 
 from csam_monai.networks import CSAM
-from csam_monai.startup import keep_freed_memory, pick_device
+from csam_monai.runtime import pick_device
+from csam_monai.startup import keep_freed_memory
 from scripts.benchmarks import literal
 from scripts.benchmarks.timing import describe_machine, relative_error, side_by_side
 

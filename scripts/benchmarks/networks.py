@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from csam_monai.networks import AppendicitisNet, SliceSegmenter
 from csam_monai.runtime import autocast, pick_device
+from csam_monai.startup import keep_freed_memory
 from scripts.benchmarks import literal
 from scripts.benchmarks.timing import describe_machine, measured, relative_error, side_by_side
 
@@ -79,4 +80,5 @@ def main(name: str, repeats: int = 3, forms: tuple[str, ...] = ("plain", "float3
 
 
 if __name__ == "__main__":
+    keep_freed_memory()  # as the commands do
     fire.Fire(main)
