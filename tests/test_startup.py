@@ -8,7 +8,8 @@ import monai, pydicom, torch
 from csam_monai import Model, startup
 startup.keep_freed_memory = None  # calling it would fail
 def state():
-    return gc.get_threshold(), logging.getLogger("pydicom").filters[:], logging.root.handlers[:], torch.get_num_threads()
+    loggers = logging.getLogger("pydicom").filters[:], logging.root.handlers[:]
+    return gc.get_threshold(), loggers, torch.get_num_threads()
 before = state()
 Model("heart")(torch.rand(40, 40, 3), spacing=(1.5, 1.5, 8))
 assert state() == before

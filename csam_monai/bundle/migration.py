@@ -58,7 +58,8 @@ def _training(entries: Entries) -> None:
         }
     if "window" in entries:  # it segments
         entries |= {"steps": None, "finetuning": {"steps": 320, "learning_rate": 0.0005}}
-    entries["initialize"].insert(1, STOCK_APP)
+    # The runner has already counted the steps, so this one takes the last one's place.
+    entries["initialize"][-1] = {**STOCK_APP, "_requires_": entries["initialize"][-1]}
 
 
 def _is(component: Any, name: str) -> bool:

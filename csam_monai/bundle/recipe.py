@@ -71,7 +71,7 @@ def adopt_settings_of_run(config: Config) -> None:
     began = needed_by(stored, ["train"])
     if superseded := [key for key, value in needed_by(now, ["train"]).items() if began.get(key) != value]:
         log.info("%s keeps the settings that it began with, not this config's %s.", folder, listing(superseded, 12))
-    use = {key: value for key, value in entries.items() if is_per_use(key) or key == "_meta_"}
+    use = {key: value for key, value in entries.items() if is_per_use(key) or key in ("_meta_", "initialize")}
     entries.clear()
     entries |= stored | use
 

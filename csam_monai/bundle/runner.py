@@ -34,13 +34,18 @@ class _Workflow:
     files: Sequence[Path]
     options: Mapping[str, Any]
 
-    def objects(self, first: str | None, ids: Iterable[str]) -> list[Any]:
+    def objects(self, ids: Iterable[str]) -> list[Any]:
         self.parser.parse()
-        if first is None:
-            check_options()
-        else:
-            self.parser.get_parsed_content(first)
+        check_options()
         return [Config(self.parser)[key] for key in ids]
+
+    def run(self) -> None:
+        self.parser.parse()
+        for stage in ("initialize", "run", "finalize"):
+            steps = self.parser.get(stage, [])
+            # One at a time, since a step may have the config parsed anew.
+            for key in [f"{stage}::{index}" for index in range(len(steps))] if isinstance(steps, list) else [stage]:
+                Config(self.parser)[key]
 
 
 def running_config() -> Config:
@@ -129,14 +134,11 @@ def _workflow(files: Sequence[Path], options: Mapping[str, Any]) -> _Workflow:
 
 def run_config(files: Sequence[Path], **options: Any) -> None:
     """What `python -m monai.bundle run` does, in this process."""
-    workflow = _workflow(files, options)
     with plain_errors():
-        workflow.objects("initialize", ["run"])
-        if "finalize" in workflow.parser:
-            workflow.parser.get_parsed_content("finalize")
+        _workflow(files, options).run()
 
 
 def build(files: Sequence[Path], ids: Iterable[str], **options: Any) -> list[Any]:
     """The objects with these ids in a config, without running it."""
     with plain_errors(), torch.random.fork_rng([]):  # a network draws its first weights from the caller's generator
-        return _workflow(files, options).objects(None, ids)
+        return _workflow(files, options).objects(ids)

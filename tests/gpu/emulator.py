@@ -104,7 +104,9 @@ class GpuTensor(torch.Tensor):
     def tolist(self):
         return self.cpu().tolist()
 
-    def numpy(self, *args, **kwargs):
+    def numpy(self, *, force=False):
+        if force:
+            return self.detach().cpu().numpy()
         raise TypeError("can't convert cuda:0 device type tensor to numpy")
 
 

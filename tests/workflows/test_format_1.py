@@ -26,12 +26,15 @@ from tests.support import (
     first_scan,
     flags,
     infer,
+    run_config,
+    same_weights,
     save,
     shell,
     summary,
     table,
     train,
     voxels,
+    weights,
 )
 
 RELEASE = "0f70d04"
@@ -99,6 +102,13 @@ def test_a_stopped_run_resumes_by_the_same_command_with_its_own_recipe(name, rel
     assert (run / "train.log").read_text().count("epoch") == 2
     scores = evaluate(bundle, data, tmp_path / "scores", fold=0)
     assert all(scores.get(key) == summary(run).get(key) for key in ("mean_dice", "auc"))
+
+
+def test_training_again_from_a_stored_config_follows_its_seed(released, phantoms, tmp_path):
+    files, data = [config(released / "folds" / "fold_0" / ZONAL, "train")], phantoms(ZONAL, 3, 2)
+    for name in "ab":
+        run_config(files, dataset_dir=data, output_dir=tmp_path / name)
+    assert same_weights(weights(tmp_path / "a" / ZONAL), weights(tmp_path / "b" / ZONAL))
 
 
 def test_changed_labels_are_noticed_on_resuming(released, phantoms, tmp_path):

@@ -99,7 +99,10 @@ def test_the_version(capsys):
 
 
 def test_the_call_takes_images_in_memory_and_an_exported_zip(trained, phantoms, tmp_path):
-    path, model = first_scan(phantoms(HEART, 6, 1)), Model(export_bundle(trained(HEART), tmp_path)[1])
+    path, archive = first_scan(phantoms(HEART, 6, 1)), export_bundle(trained(HEART), tmp_path)[1]
+    cli.run(["predict", str(archive), str(path), str(tmp_path / "out")])
+    assert list(table(tmp_path / "out" / "results.csv")["status"]) == ["ok"]
+    model = Model(archive)
     image, expected = nib.load(path), Model(trained(HEART))(path)
     for given in (image, sitk.ReadImage(path), LoadImage()(path), LoadImage(ensure_channel_first=True)(path)):
         result = model(given)
