@@ -58,3 +58,15 @@ def test_gate_sampling_is_seeded_and_runs_the_encoder_once():
 def test_an_ensemble_averages_probabilities():
     members, x = [torch.nn.Conv3d(1, 3, 1) for _ in range(3)], torch.randn(1, 1, 2, 2, 2)
     torch.testing.assert_close(Ensemble(members)(x).softmax(1), sum(member(x).softmax(1) for member in members) / 3)
+
+
+def test_the_mirrored_passes_disagree_only_where_the_network_is_one_sided():
+    def one_sided(window):
+        return bright_is_organ(window * (torch.arange(32) < 16).view(32, 1, 1))
+
+    image, inferer = torch.zeros(1, 32, 32, 2), FocusInferer(window=(32, 32))
+    image[:, 8:24, 8:24] = 1
+    # Half of the passes see each voxel: every pass is a half from their mean, which is a half.
+    assert inferer.segment(image, one_sided).disagreement.item() == pytest.approx(1, abs=1e-3)
+    assert inferer.segment(image, bright_is_organ).disagreement.item() == pytest.approx(0, abs=1e-3)
+    assert FocusInferer(window=(32, 32), mirror=False).segment(image, one_sided).disagreement is None

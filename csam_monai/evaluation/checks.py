@@ -64,7 +64,11 @@ class Verdict:
         return cls(score if isinstance(score, float) and score > 0 else 0.0, warnings)
 
     def __or__(self, other: Verdict) -> Verdict:
-        return Verdict(max(self.score, other.score), tuple(dict.fromkeys(self.warnings + other.warnings)))
+        return Verdict(max(self.score, other.score), self.warnings + other.beyond(self))
+
+    def beyond(self, other: Verdict) -> tuple[str, ...]:
+        """The warnings that `other` does not give, as they are or as its reason for something."""
+        return tuple(own for own in self.warnings if not any(given.endswith(own) for given in other.warnings))
 
     def cells(self) -> dict[str, float | str]:
         return {"review_score": self.score, "warnings": "; ".join(self.warnings)}

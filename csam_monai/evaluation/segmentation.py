@@ -158,5 +158,5 @@ class SegmentationAnalysis(ScoredAnalysis):
 
     def observe(self, case: Case, sample: Mapping[str, Tensor]) -> float:
         truth = bare(sample["label"])[0].numpy()
-        mask = likeliest(self.pipeline.probabilities(sample["image"])).numpy(force=True) * (truth != IGNORED)
+        mask = likeliest(self.pipeline.probabilities(sample["image"])).cpu().numpy() * (truth != IGNORED)
         return float(np.mean([dice(mask == value, truth == value) for value in self.task.labels.values()]))

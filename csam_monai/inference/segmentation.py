@@ -111,7 +111,7 @@ class Segmenter:
         """`probabilities` are those of `focused`, on the grid of the image in `data`."""
         segmentation = self.from_probabilities(data, probabilities, spread)
         if focused.disagreement is not None:
-            segmentation.disagreement = focused.disagreement.numpy(force=True)
+            segmentation.disagreement = focused.disagreement.cpu().numpy()
         return segmentation
 
     def _with_gates(self, data: Data) -> Segmentation:
@@ -123,7 +123,7 @@ class Segmenter:
             if self.gate_samples:
                 spread = gate_spread(inferer, image, focused.box, network, self.gate_samples, self.seed)
             if self.plot_gates:
-                gates = slice_gates(inferer, image, focused.box, network).numpy(force=True)
+                gates = slice_gates(inferer, image, focused.box, network).cpu().numpy()
         segmentation, stack = self.from_focused(data, focused, focused.in_view(image.shape[1:3]), spread), data["stack"]
         if gates is not None:
             segmentation.gates = gates[:, :: int(stack.orientation[stack.stored.slice_axis, 1])]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, reduce
@@ -26,7 +27,7 @@ from csam_monai.io.masks import IGNORED
 from csam_monai.tasks.heart.agreement import agreement_summary
 from csam_monai.tasks.heart.anatomy import OF_THE_CYCLE, OF_THE_MASK, anatomy_signs
 from csam_monai.tasks.heart.cycle import Cycle, frames_without_signal
-from csam_monai.tasks.heart.measures import BODY, Function, judged_function
+from csam_monai.tasks.heart.measures import BODY, Function
 from csam_monai.tasks.heart.patients import NOTES, add_patients, visits_in
 from csam_monai.tasks.heart.profile import Profile, heart_labels, interruption, uncovered
 from csam_monai.tasks.heart.report import VIEW
@@ -124,32 +125,36 @@ class HeartAnalysis(SegmentationAnalysis):
             found, cycle = self._segmented_frames(case, scan, usable)
         else:
             found, cycle = self._drawn_frames(case, scan, usable, mask)
-        faults |= dict.fromkeys(cycle.failed(), "wrongly segmented")
-        # Frames that a person left empty were passed over by choice.
-        marks, function = _function_of(cycle, chosen_frames=len(found) < len(usable))
-        marks = marks if self.structures else {}
-        shown = {frame: self.measure(case, found[frame]) for frame in marks.values() or [next(iter(found))]}
-
-        left_out = [
-            f"left out as {kind}: frame {listing(sorted(frame for frame in faults if faults[frame] == kind))}"
-            for kind in dict.fromkeys(faults.values())
-        ]
-        verdict = Verdict()
         if self.structures:
-            verdict = self._judge_function(function) | Verdict.of_faults(left_out)
-        verdict = reduce(or_, (Verdict.of_row(one.row) for one in shown.values()), verdict)
-        first = next(iter(shown.values()))
-        row = first.row | {"frames": count} | {f"{phase.lower()}_frame": frame for phase, frame in marks.items()}
-        if "uncertainty" in row:
-            row["uncertainty"] = max(one.row["uncertainty"] for one in shown.values())
-        worst = pd.DataFrame([*(one.tables["checks"][0] for one in shown.values()), function.signs]).max()
-        curve = [
+            faults |= dict.fromkeys(cycle.failed(), "left out as wrongly segmented")
+        marks, function = cycle.function(all_frames_tried=len(found) == len(usable)) if self.structures else ({}, None)
+        result = self._of_key_frames(case, [found[frame] for frame in marks.values() or [min(found)]])
+        result.row |= {"frames": count} | {f"{phase.lower()}_frame": frame for phase, frame in marks.items()}
+
+        verdict = Verdict.of_row(result.row)
+        others = [
+            (frame, text) for frame in found for text in found[frame].facts.warnings if text not in verdict.warnings
+        ]
+        verdict = Verdict.of_faults(_by_frame([*faults.items(), *others])) | verdict
+        if function is not None:
+            result.row |= function.values
+            result.tables["checks"][0] |= function.signs
+            verdict = self._judge_function(function) | verdict
+        result.row |= verdict.cells()
+        result.tables["volume_curves"] = [
             {"frame": frame, **(self.volumes(found[frame].mask, scan.grid.voxel_ml) if frame in found else {})}
             for frame in range(count)
         ]
-        tables = first.tables | {"checks": [worst.to_dict()], "volume_curves": curve}
-        series = joined(scan, found, self.task.first_input, marks)
-        return Result(row | function.values | verdict.cells(), tables, series)
+        return replace(result, segmentation=joined(scan, found, self.task.first_input, marks))
+
+    def _of_key_frames(self, case: Case, frames: Sequence[Segmentation]) -> Result:
+        """The first one's measures, with the worst of the doubts about any of them."""
+        results = [self.measure(case, frame) for frame in frames]
+        row = results[0].row | reduce(or_, (Verdict.of_row(one.row) for one in results)).cells()
+        if "uncertainty" in row:
+            row["uncertainty"] = max(one.row["uncertainty"] for one in results)
+        worst = pd.DataFrame([one.tables["checks"][0] for one in results]).max()
+        return Result(row, results[0].tables | {"checks": [{str(name): sign for name, sign in worst.items()}]})
 
     def given_masks(self, cases: Sequence[Case], folder: Path) -> dict[str, Source]:
         """The labelled frames of a cine may also share one 4D mask, named as the cine is."""
@@ -189,15 +194,8 @@ class HeartAnalysis(SegmentationAnalysis):
         return super().summarise(tables) | ({"heart_function": function} if function else {})
 
 
-def _function_of(cycle: Cycle, chosen_frames: bool) -> tuple[Mapping[str, int], Function]:
-    """The frames of end-diastole and end-systole, as far as they are known, and the function between them."""
-    ranked = cycle.ranked()
-    if len(ranked) < 2:
-        return {}, Function(refusals=["no volumes: fewer than two frames have a sound mask"])
-    marks = {"ED": ranked[0], "ES": ranked[-1]}
-    hidden = [phase for phase, frame in marks.items() if not chosen_frames and cycle.may_be_hidden(frame)]
-    marks = {phase: frame for phase, frame in marks.items() if phase not in hidden}
-    function = judged_function(*(cycle.frames[marks[phase]] if phase in marks else None for phase in ("ED", "ES")))
-    function.refusals += [f"no ejection fraction: {phase} may be among the frames left out" for phase in hidden]
-    function.signs |= cycle.signs()
-    return marks, function
+def _by_frame(faults: Sequence[tuple[int, str]]) -> list[str]:
+    frames = defaultdict(list)
+    for frame, text in sorted(faults):
+        frames[text].append(frame)
+    return [f"frame{'s' * (len(own) > 1)} {listing(own)}: {text}" for text, own in frames.items()]

@@ -14,6 +14,7 @@ from csam_monai.io.mask_shapes import bounding_box, enclosure, roundness
 from csam_monai.tasks.heart.profile import LEFT, RIGHT, WALL
 
 USUAL_DIAMETER_MM = 72  # of an adult's left ventricle with its wall
+SPECK = 0.1  # of a structure's largest section; one beyond a gap does not count
 WITHIN_SLICES = np.pad(np.ones((3, 3, 1), bool), [(0, 0), (0, 0), (1, 1)])
 
 OF_THE_MASK = {
@@ -21,9 +22,9 @@ OF_THE_MASK = {
     "gaps": Check(0.5, "a structure skips a slice"),
     "waist": Check(0.07, "a structure narrows and widens again from slice to slice"),
     "fragments": Check(0.025, "a structure falls into pieces within its slices"),
-    "not_round": Check(0.035, "the left ventricle is not round"),
+    "not_round": Check(0.04, "the left ventricle is not round"),
     "odd_size": Check(math.log(1.6), "the heart is not of an adult's size, so the voxel spacing may be wrong"),
-    "small_right": Check(12, "the right ventricle is very small beside the left"),
+    "small_right": Check(15, "the right ventricle is very small beside the left"),
     "cut_off_mm": Check(15, "the edge of the image cuts the heart"),
 }
 OF_THE_CYCLE = {
@@ -49,7 +50,8 @@ def _along_the_slices(part: np.ndarray) -> tuple[int, float]:
     """A structure swells and then tapers. Gives the slices that it skips, and the share that its dips lack."""
     sections = np.count_nonzero(part, (0, 1))
     without_dips = np.minimum(np.maximum.accumulate(sections), np.maximum.accumulate(sections[::-1])[::-1])
-    return int(np.count_nonzero(without_dips[sections == 0])), 1 - sections.sum() / without_dips.sum()
+    skipped = (sections == 0) & (without_dips > SPECK * sections.max())
+    return int(skipped.sum()), 1 - sections.sum() / without_dips.sum()
 
 
 def _length_on_the_edge(mask: np.ndarray, grid: Grid) -> float:

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from csam_monai.tasks.heart.measures import Function, judged_function
 from csam_monai.tasks.heart.profile import WALL, Profile, dark_among, interruption, thinned
 
 UNLIKE = 0.5  # of the usual frame's correlation with the whole cine
@@ -27,12 +28,14 @@ def frames_without_signal(cine: np.ndarray) -> dict[int, str]:
     if not np.isfinite(pixels).all():
         return {}  # reading the frame refuses it
     dark = dark_among(pixels)
-    faults = dict.fromkeys(np.flatnonzero(dark).tolist(), "blank or dark")
+    faults = dict.fromkeys(np.flatnonzero(dark).tolist(), "left out as blank or dark")
     lit = np.flatnonzero(~dark & (np.ptp(pixels, axis=0) > 0))
     if len(lit) > 2:
         likeness = np.corrcoef(pixels[:, lit].T).mean(0) - 1 / len(lit)
         unlike = lit[likeness < UNLIKE * np.median(likeness)]
-        faults |= dict.fromkeys(unlike.tolist(), "unlike the rest of the cine") if len(unlike) < len(lit) else {}
+        faults |= (
+            dict.fromkeys(unlike.tolist(), "left out as unlike the rest of the cine") if len(unlike) < len(lit) else {}
+        )
     return faults
 
 
@@ -87,7 +90,7 @@ class Cycle:
         volumes, failed = self.volumes, self.failed()
         return sorted((number for number in volumes if number not in failed), key=lambda number: -volumes[number])
 
-    def may_be_hidden(self, extreme: int) -> bool:
+    def _may_be_hidden(self, extreme: int) -> bool:
         """Whether the true extreme may lie in the unsound frames next to this one."""
         sound, volumes = self.ranked(), self.volumes
         swing = volumes[sound[0]] - volumes[sound[-1]]
@@ -98,7 +101,7 @@ class Cycle:
                 return True
         return False
 
-    def signs(self) -> dict[str, float]:
+    def _signs(self) -> dict[str, float]:
         """Of the whole curve: how far a frame strays from the mean of its neighbours, over the largest volume."""
         volumes = self.volumes
         sound = {number: volumes[number] for number in self.ranked()}
@@ -108,3 +111,18 @@ class Cycle:
             return {}
         strays = [abs(sound[number] - np.mean(self._beside(number, sound))) for number in inner]
         return {"rough_curve": float(max(strays) / max(sound.values()))}
+
+    def function(self, all_frames_tried: bool) -> tuple[dict[str, int], Function]:
+        """The frames of ED and ES, as far as they are known, and the function between them.
+
+        Where a person drew only some frames, the others were passed over by choice and hide nothing.
+        """
+        ranked = self.ranked()
+        if len(ranked) < 2:
+            return {}, Function(refusals=["no volumes: fewer than two frames have a sound mask"])
+        extremes = {"ED": ranked[0], "ES": ranked[-1]}
+        hidden = [phase for phase, frame in extremes.items() if all_frames_tried and self._may_be_hidden(frame)]
+        function = judged_function(*(None if phase in hidden else self.frames[extremes[phase]] for phase in extremes))
+        function.refusals += [f"no ejection fraction: {phase} may be among the frames left out" for phase in hidden]
+        function.signs |= self._signs()
+        return {phase: frame for phase, frame in extremes.items() if phase not in hidden}, function

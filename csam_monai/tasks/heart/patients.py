@@ -113,10 +113,10 @@ def visits_in(tables: Tables) -> list[Visit]:
     return visits
 
 
-def _verdict(case: Note, among: int) -> Verdict:
+def _verdict(case: Note, among: int, together: Verdict) -> Verdict:
     own = Verdict.of_faults([f"failed: {case.row['error']}"]) if case.row.get("error") else Verdict.of_row(case.row)
     name = case.row.get("phase", case.row["id"])
-    return Verdict(own.score, tuple(f"{name}: {warning}" for warning in own.warnings)) if among > 1 else own
+    return Verdict(own.score, tuple(f"{name}: {warning}" for warning in own.beyond(together))) if among > 1 else own
 
 
 def _row(visit: Visit, together: Verdict) -> Row:
@@ -127,7 +127,7 @@ def _row(visit: Visit, together: Verdict) -> Row:
     row |= {name: body.get(name, math.nan) for name in BODY}
     row |= {"bsa_m2": area, "bsa_formula": "" if math.isnan(area) else "Mosteller", **per_body(values, body)}
     row |= {"measured_from": visit.measured_from, **({"site": shown["site"]} if "site" in shown else {})}
-    row |= reduce(or_, (_verdict(case, len(visit.cases)) for case in visit.cases), together).cells()
+    row |= reduce(or_, (_verdict(case, len(visit.cases), together) for case in visit.cases), together).cells()
     if visit.experts is not None:
         row |= {f"true_{name}": value for name, value in {**visit.experts, **per_body(visit.experts, body)}.items()}
     for name in dict.fromkeys(name for case in visit.cases for name in case.columns):
@@ -150,7 +150,7 @@ def add_patients(tables: Tables, judge: Callable[[Function], Verdict]) -> None:
             rows.append(_row(visit, together))
         experts = {f"true_{name}": value for name, value in (visit.experts or {}).items()}
         for case in (case for case in visit.cases if visit.is_pair and case.profile):
-            added[case.row["id"]] = visit.function.values | experts | (Verdict.of_row(case.row) | together).cells()
+            added[case.row["id"]] = visit.function.values | experts | (together | Verdict.of_row(case.row)).cells()
     tables["patients"] = pd.DataFrame(rows)
     cases, cells = tables["cases"], pd.DataFrame.from_dict(added, "index")
     for name in cells:

@@ -91,11 +91,12 @@ def interruption(frame: Profile) -> str | None:
     sections = np.array(frame.ml.get(frame.leading) or [0.0])
     if not sections.any():
         return None
-    first, *_, last = np.flatnonzero(sections)[[0, -1]]
-    lit = np.setdiff1d(np.arange(len(sections)), frame.dark)
-    # A dark slice just beyond the last one found may hide the base. Padding at the stack's ends hides nothing.
-    hiding = [z for z in frame.dark if first <= z <= last or (first - 1 <= z <= last + 1 and lit[0] < z < lit[-1])]
-    if hiding:
+    first, last = np.flatnonzero(sections)[[0, -1]]
+    hidden = set(range(first, last + 1))
+    # A dark slice next to a broad end may hide the base, unless the stack is padded at both its ends.
+    if not {0, len(sections) - 1} <= set(frame.dark):
+        hidden |= {end + step for end, step in ((first, -1), (last, 1)) if sections[end] > NOT_A_TIP * sections.max()}
+    if hidden.intersection(frame.dark):
         return "dark slices run through the ventricle"
     first, last = np.flatnonzero(sections >= NOT_A_SPECK * sections.max())[[0, -1]]
     if gaps := np.count_nonzero(sections[first:last] == 0):
