@@ -38,9 +38,9 @@ def thinned(image: np.ndarray) -> np.ndarray:
 
 
 def dark_among(pixels: np.ndarray) -> np.ndarray:
-    """Which columns of (pixels, N) have little of the others' range of values."""
+    """Which columns of (pixels, N) are blank, or far darker than the others."""
     low, high = np.percentile(pixels, [2, 98], axis=0)
-    brightness = high - low
+    brightness = np.where(high > low, high - low.min(), 0)
     lit = brightness[brightness > 0]
     return brightness < (DARK * np.quantile(lit, 0.75, method="higher") if len(lit) else 0)
 

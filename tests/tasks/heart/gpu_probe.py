@@ -2,6 +2,7 @@
 
 import json
 
+import nibabel as nib
 import numpy as np
 
 from tests.gpu import emulator
@@ -14,12 +15,11 @@ def main():
 
     grey = np.float32([250, 520, 110, 600])[np.pad(beat(20)[:, :, ::2], [(40, 40), (44, 44), (0, 0), (0, 0)])]
     image = grey + np.random.default_rng(0).normal(0, 20, (*grey.shape[:3], 1)).astype(np.float32)
-    on_gpu, on_cpu = (
-        Model("acdc_cardiac_segmentation", device=device, precision="float32") for device in ("cuda", "cpu")
-    )
+    scan = nib.Nifti1Image(image, np.diag([2, 2, 18, 1]))
+    on_gpu, on_cpu = (Model("acdc_cardiac_segmentation", device=name, precision="float32") for name in ("cuda", "cpu"))
     with emulator.counting() as counts:
-        mask = np.asarray(on_gpu(image, (2, 2, 10)).mask.dataobj)[..., 0]
-    reference = np.asarray(on_cpu(image[..., 0], (2, 2, 10)).mask.dataobj)
+        mask = np.asarray(on_gpu(scan).mask.dataobj)
+    reference = np.asarray(on_cpu(scan).mask.dataobj)
     agreement = (mask == reference)[reference > 0].mean()
     print(json.dumps({"launches": sum(counts.launches.values()), "agreement": agreement}))
 

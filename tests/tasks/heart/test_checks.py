@@ -23,7 +23,7 @@ def without(value, where):
         (without(1, np.s_[:, 40:44]), "falls into pieces"),
         (heart()[:, ::2], "not round"),
         (heart()[::2, ::2], "adult's size"),
-        (without(1, np.s_[:, :, 1:]), "very small"),
+        (without(1, np.s_[:, :55]), "very small"),
         (heart()[30:], "cuts the heart"),
     ],
 )

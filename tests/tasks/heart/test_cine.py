@@ -13,7 +13,7 @@ from tests.tasks.heart.hearts import AFFINE, WINDOW, analysis, beat, heart, ml, 
 
 BEAT = beat()
 EDV, ESV = ml(BEAT[..., 0], 3), ml(BEAT[..., 4], 3)
-LAUNCHES_IN_RELEASE_0_2 = 0  # for the cine of gpu_probe.py
+LAUNCHES_IN_RELEASE_0_2 = 54580  # for the cine of gpu_probe.py
 
 
 @pytest.mark.parametrize("inferer", [None, SlidingWindowInferer((*WINDOW, -1))], ids=["ours", "stock"])
