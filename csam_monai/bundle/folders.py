@@ -33,7 +33,7 @@ def shipped_bundles() -> dict[str, Path]:
     return {folder.name: folder for place in (package, package.parent) for folder in bundles_in(place / "bundles")}
 
 
-def _shipped_by_any_name() -> dict[str, Path]:
+def shipped_by_any_name() -> dict[str, Path]:
     shipped = shipped_bundles()
     short = {read_json(folder / "configs" / "metadata.json").get("short_name"): folder for folder in shipped.values()}
     return shipped | {name: folder for name, folder in short.items() if name}
@@ -60,7 +60,7 @@ def find_bundle(where: str | Path) -> Path:
     found = [folder] if _is_bundle(folder) else bundles_in(folder)
     if len(found) == 1:
         return found[0]
-    shipped = _shipped_by_any_name()
+    shipped = shipped_by_any_name()
     if str(where) in shipped:
         return shipped[str(where)]
     if folds := sorted(folder.glob("fold_*")):

@@ -40,8 +40,10 @@ def portable(entries: Mapping[str, Any]) -> Entries:
 def describe_network(metadata: Entries, entries: Mapping[str, Any]) -> None:
     """Set `network_data_format` from a training config's inputs, labels and sizes."""
     inputs, labels = entries["inputs"], entries.get("labels", {})
-    size = [*(entries.get("window") or [entries["size"]] * 2), entries["num_slices"]]
     formats = metadata["network_data_format"]
+    *plane, slices = formats["inputs"]["image"]["spatial_shape"]
+    plane = entries.get("window") or ([entries["size"]] * 2 if "size" in entries else plane)
+    size = [*plane, entries.get("num_slices", slices)]
     channels = {str(index): kind for index, kind in enumerate(inputs.values())}
     formats["inputs"]["image"] |= {"num_channels": len(inputs), "channel_def": channels, "spatial_shape": size}
     if formats["outputs"]["pred"]["format"] == "segmentation":

@@ -19,6 +19,7 @@ from safetensors.torch import save
 from csam_monai.data.case import Case
 from csam_monai.data.facts import Facts
 from csam_monai.files import plain, write_file
+from csam_monai.io import Source
 from csam_monai.io.masks import IGNORED
 from csam_monai.io.read import digest, digests_of
 
@@ -31,15 +32,24 @@ def hash_of(value: Any) -> str:
     return hashlib.sha256(json.dumps(plain(value), sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
-def content_of(case: Case, *more: Any) -> str:
-    """Changes with the bytes of the case's files and with its labels, but not with where the files lie."""
-    sources = {**case.inputs, **({"label": case.label} if case.label else {})}
-    digests: dict[Any, list[str]] = {}  # the sequences of a DICOM study share one folder
-    for source in sources.values():
-        if source.parts or source.scan or source.path not in digests:
-            digests[source.path] = digests_of(source)
-    parts = {name: [digests[s.path], s.index, s.study, s.series, s.names] for name, s in sources.items()}
-    return hash_of([parts, case.answers, case.positive_slices, *more])
+class Contents:
+    """Hashes of cases. A DICOM folder is read once, however many sequences or studies it holds."""
+
+    def __init__(self) -> None:
+        self.known: dict[Path, list[str]] = {}
+
+    def _digests(self, source: Source) -> list[str]:
+        if source.parts or source.scan or not source.path.is_dir():
+            return digests_of(source)
+        if source.path not in self.known:
+            self.known[source.path] = digests_of(source)
+        return self.known[source.path]
+
+    def of(self, case: Case, *more: Any) -> str:
+        """Changes with the bytes of the case's files and with its labels, but not with where the files lie."""
+        sources = {**case.inputs, **({"label": case.label} if case.label else {})}
+        parts = {name: [self._digests(s), s.index, s.study, s.series, s.names] for name, s in sources.items()}
+        return hash_of([parts, case.answers, case.positive_slices, *more])
 
 
 class CaseCache:
@@ -48,6 +58,7 @@ class CaseCache:
     def __init__(self, folder: Path, preprocessing: Any, settings: Mapping[str, Any]) -> None:
         self.folder, self.preprocessing, self.settings = folder, preprocessing, settings
         self.entries: dict[Any, Path] = {}
+        self.contents = Contents()
         self.has_ignored = False  # whether any label has voxels that stay out of the loss
 
     @cached_property
@@ -73,7 +84,7 @@ class CaseCache:
 
     def prepare(self, case: Case) -> Facts:
         """Make sure that the case is cached, and return its facts."""
-        content = content_of(case)
+        content = self.contents.of(case)
         path = self.entries[_key(case)] = self.folder / f"{hash_of([content, self.recipe])}{SUFFIX}"
         try:
             with safe_open(path, "pt") as entry:

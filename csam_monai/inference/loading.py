@@ -17,6 +17,7 @@ from csam_monai.errors import fault, listing
 from csam_monai.files import read_json
 from csam_monai.inferers import Ensemble
 from csam_monai.io.weights import load_tensors, load_weights
+from csam_monai.networks.any_slices import accept_any_slices
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ def _trained(network: nn.Module, bundle: Path) -> nn.Module:
     load_weights(network, load_tensors(weights), weights)
     if provenance.get("epochs_done") != provenance.get("epochs"):
         log.warning("%s is unfinished: epoch %s of %s.", bundle, provenance["epochs_done"], provenance["epochs"])
+    accept_any_slices(network)
     return network.eval()
 
 

@@ -12,7 +12,7 @@ from csam_monai.bundle.config import Config, takes_entries
 from csam_monai.bundle.entries import needed_by
 from csam_monai.bundle.folders import WEIGHTS, members
 from csam_monai.data import Case
-from csam_monai.data.cache import content_of
+from csam_monai.data.cache import Contents
 from csam_monai.data.datasets import CaseDataset
 from csam_monai.errors import CsamError, explain, fault
 from csam_monai.files import claim, refuse_to_overwrite
@@ -54,12 +54,13 @@ class Predictor(CaseEngine):
     ) -> None:
         super().__init__(dataset, analysis, report, output_dir, masks, handlers)
         self.dicom_seg, self.resume, self.model = dicom_seg, resume, model or {}
+        self.contents = Contents()
         if dicom_seg is True:
             require_highdicom()
 
     def _content(self, case: Case) -> str:
         """Of all that a prediction reads. A corrected height or weight changes its results too."""
-        return content_of(
+        return self.contents.of(
             replace(case, label=self.masks.get(case.id), answers={}, positive_slices=None), case.body, case.columns
         )
 

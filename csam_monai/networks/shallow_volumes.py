@@ -14,5 +14,5 @@ def _choose_padding(conv: nn.Conv3d, inputs: tuple[Tensor]) -> None:
 
 def pad_shallow_volumes(network: nn.Module) -> None:
     for layer in network.modules():
-        if isinstance(layer, nn.Conv3d):
+        if isinstance(layer, nn.Conv3d) and layer.padding_mode == "zeros":
             layer.register_forward_pre_hook(_choose_padding)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import sys
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -19,7 +18,7 @@ BAR = "{desc} {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
 
 def attach_logs(engine: Engine, folder: Path) -> None:
     """A progress bar, the time to expect, and each epoch's figures in train.log and tensorboard/."""
-    bar = ProgressBar(desc="Training", bar_format=BAR, mininterval=1 if sys.stderr.isatty() else 30)
+    bar = ProgressBar(desc="Training", bar_format=BAR, disable=None)  # only in a terminal
     bar.attach(engine, "all", event_name=Events.EPOCH_COMPLETED, closing_event_name=Events.COMPLETED)
     board = TensorBoardStatsHandler(log_dir=str(folder / "tensorboard"), iteration_log=False)
     board.attach(engine)

@@ -205,7 +205,7 @@ class Run:
         known = {key: value for key, value in provenance.items() if key != "before" or provenance is self.provenance}
         return Scorer(CaseDataset(self.data.validation), self.data.analysis).save(folder, known, calibrating=True)
 
-    def finish(self, network: nn.Module) -> None:
+    def finish(self) -> None:
         self.provenance["epochs"] = self.provenance["epochs_done"]  # a handler may have stopped it early
         summary = self._score(self.folder, self.provenance) if self.data.validation else None
         if rank() > 0:

@@ -25,7 +25,7 @@ from csam_monai.data import Split
 from csam_monai.data.datasets import CaseDataset
 from csam_monai.errors import CsamError, blaming
 from csam_monai.io.weights import load_weights
-from csam_monai.networks.shallow_volumes import pad_shallow_volumes
+from csam_monai.networks.any_slices import accept_any_slices
 from csam_monai.runtime import dtype_of, rank, usable_cores, world_size
 from csam_monai.training.data import TrainingData
 from csam_monai.training.format_1 import restore_rates
@@ -125,7 +125,9 @@ class Trainer(SupervisedTrainer):
                     else nullcontext()
                 ):
                     super().run()
-            run.finish(self.network)
+                if self.should_terminate:  # a handler stopped it within an epoch
+                    self._save()
+            run.finish()
 
     def _set_length(self) -> None:
         recipe = self.recipe
@@ -281,7 +283,7 @@ def build_trainer(
     network = analysis.pipeline.network
     if not {id(p) for group in optimizer.param_groups for p in group["params"]} & set(map(id, network.parameters())):
         raise CsamError("`optimizer` holds none of the network's parameters. Give it `$@network.parameters()`.")
-    pad_shallow_volumes(network)
+    accept_any_slices(network)
     data = TrainingData(
         train=dataset,
         validation=evaluator.dataset,

@@ -230,3 +230,11 @@ def test_two_ranks_agree_score_each_case_once_and_resume(phantoms, tmp_path, fre
         weights(tmp_path / "run" / ZONAL),
     ):
         assert same_weights(result, weights(tmp_path / "unbroken" / ZONAL))
+
+
+def test_having_monai_label_imported_does_not_stand_for_an_output_folder(trained, phantoms, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "monailabel", sys)
+    bundle = shutil.copytree(trained(HEART), tmp_path / HEART)
+    with pytest.raises(CsamError, match="--output_dir is missing"):
+        run_config([config(bundle, "train")], dataset_dir=phantoms(HEART, 3, 2))
+    assert same_weights(weights(bundle), weights(trained(HEART)))

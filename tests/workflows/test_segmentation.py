@@ -229,3 +229,27 @@ def test_a_scan_without_a_heart_does_not_pass_silently(real_data):
     assert all(
         model(scan).values["warnings"] for scan in (first_scan(real_data / "ct"), *real_data.rglob("*_tra.nrrd"))
     )
+
+
+def test_ignored_voxels_stay_out_of_training_and_scores(trained, phantoms, tmp_path):
+    source, data = phantoms(ZONAL, 3, 2), tmp_path / "data"
+    for case, row in table(source / "manifest.csv").iterrows():
+        mask = nib.load(source / row["label"])
+        drawn = np.asarray(mask.dataobj).copy()
+        drawn[:, :, ::2] = 3
+        save(data / "labelsTr" / f"{case}.nii.gz", drawn, mask.affine)
+        save(data / "imagesTr" / f"{case}_0000.nii.gz", voxels(source / row["image"]), mask.affine)
+    labels = {"background": 0, "PZ": 1, "TZ": 2, "ignore": 3}
+    (data / "dataset.json").write_text(json.dumps({"channel_names": {"0": "T2"}, "labels": labels}))
+    assert summary(train(ZONAL, data, tmp_path / "run").parent)["cases"] == 1
+    evaluate(trained(ZONAL), data, tmp_path / "scores", save_masks=True)
+    pair = (data / "labelsTr" / "phantom001.nii.gz", tmp_path / "scores" / "phantom001_seg.nii.gz")
+    expected = dice(*(voxels(path)[:, :, 1::2] == 2 for path in pair))
+    assert table(tmp_path / "scores" / "cases.csv")["dice_transition_zone"].iloc[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("backbone", "millions"), [("unetpp", 36.8), ("msunet", 47.2)])
+def test_the_papers_other_backbones_have_its_sizes(backbone, millions):
+    with torch.device("meta"):
+        (network,) = build([config(ZONAL, "train"), config(ZONAL, "paper")], ["network_def"], backbone=backbone)
+    assert sum(parameter.numel() for parameter in network.parameters()) / 1e6 == pytest.approx(millions, abs=0.15)

@@ -21,6 +21,14 @@ UNET |= {"strides": [[2, 2, 1]], "kernel_size": [3, 3, 1], "up_kernel_size": [3,
 DYNUNET = {"_target_": "DynUNet", "spatial_dims": 3, "in_channels": 1, "out_channels": 4, "deep_supervision": True}
 DYNUNET |= {"kernel_size": [3, 3, 3], "strides": [1, [2, 2, 1], [2, 2, 1]], "filters": [4, 8, 8]}
 DYNUNET |= {"upsample_kernel_size": [[2, 2, 1], [2, 2, 1]]}
+SEGRESNET = {
+    "_target_": "SegResNet",
+    "out_channels": 4,
+    "init_filters": 8,
+    "blocks_down": [1, 1, 1],
+    "blocks_up": [1, 1],
+}
+HALVES_SLICES = UNET | {"channels": [8, 8, 8], "strides": [2, 2], "kernel_size": 3, "up_kernel_size": 3}
 HALVING = {"_target_": "torch.optim.lr_scheduler.StepLR", "optimizer": "@optimizer", "step_size": 1, "gamma": 0.5}
 CROPS = {"_target_": "RandCropByPosNegLabeld", "keys": BOTH, "label_key": "label", "spatial_size": [48, 48, 4]}
 SLIDING = {"_target_": "SlidingWindowInferer", "roi_size": [48, 48, -1], "overlap": 0.5, "mode": "gaussian"}
@@ -57,7 +65,7 @@ def test_a_stock_part_trains(overlay, with_overlay):
     assert 0 < summary(with_overlay(overlay))["mean_dice"] < 1
 
 
-@pytest.mark.parametrize("network", [UNET, DYNUNET], ids=lambda network: network["_target_"])
+@pytest.mark.parametrize("network", [UNET, DYNUNET, SEGRESNET, HALVES_SLICES], ids=lambda network: network["_target_"])
 def test_a_network_and_the_labels_are_one_edit_each(network, phantoms, tmp_path):
     bundle = shutil.copytree(ROOT / "bundles" / HEART, tmp_path / HEART, ignore=shutil.ignore_patterns("models"))
     entries = json.loads(config(bundle, "train").read_text()) | {"network_def": network}
@@ -89,6 +97,37 @@ def test_a_handler_acts_beside_the_default_schedule(with_overlay):
     rates = [float(line.split()[-1]) for line in (out / "train.log").read_text().splitlines()]
     steps = 2 * len(json.loads((out / "split.json").read_text())["train"])
     assert rates[1] == pytest.approx(0.005 / (0.95 * steps), rel=1e-3)
+
+
+def test_a_2d_network_with_monais_slice_inferer(phantoms, tmp_path):
+    network = {
+        "_target_": "UNet",
+        "spatial_dims": 2,
+        "in_channels": 1,
+        "out_channels": 4,
+        "channels": [8, 8],
+        "strides": [2],
+    }
+    inferer = {"_target_": "SliceInferer", "roi_size": [48, 48], "spatial_dim": 2, "sw_batch_size": 8}
+    parts = {
+        "network_def": network,
+        "inferer": inferer,
+        "train#inferer": inferer,
+        "spacing": [3, 3],
+        "window": [48, 48],
+    }
+    run_config([config(HEART, "train")], dataset_dir=phantoms(HEART, 3, 2), output_dir=tmp_path, epochs=1, **parts)
+    assert 0 < summary(tmp_path)["mean_dice"] < 1
+
+
+def test_handlers_save_the_best_weights_and_stop_early(with_overlay, tmp_path):
+    best = {"_target_": "CheckpointSaver", "save_dir": "$@output_dir + '/best'", "save_dict": {"model": "@network"}}
+    stop = {"_target_": "EarlyStopHandler", "patience": 1, "min_delta": 9, "score_function": "$lambda engine: 1"}
+    overlay = {"validate#handlers": [best | {"save_key_metric": True}], "train#handlers": [stop]}
+    overlay["run"] = ["$@train#handlers#0.set_trainer(@train#trainer)", "$@train#trainer.run()"]
+    out = with_overlay(overlay, epochs=5, val_interval=1)
+    assert (out / "train.log").read_text().count("epoch") == 2 and summary(out)["cases"] == 2
+    assert len(list((out / "best").glob("*key_metric*"))) == 1
 
 
 def test_an_inferer_that_gives_logits_and_a_monai_metric(trained, with_overlay):
