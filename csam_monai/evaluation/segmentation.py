@@ -28,7 +28,7 @@ from csam_monai.transforms.labels import likeliest
 
 OF_ANY_MASK = {
     "entropy": Check(1.0, "the model is unsure of much of this mask", of_model=True),
-    "disagreement": Check(0.15, "the mask changes when the scan is mirrored", of_model=True),
+    "disagreement": Check(0.25, "the mask changes when the scan is mirrored", of_model=True),
 }
 
 

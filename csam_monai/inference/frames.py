@@ -121,10 +121,10 @@ def joined(scan: Scan, frames: Mapping[int, Segmentation], name: str, marks: Map
     mask, uncertainty = (np.zeros(scan.array.shape, np.uint8, order="F") for _ in range(2))
     for frame, found in frames.items():
         corner = np.rint(scan.grid.indices_of(found.scan.grid, np.zeros(3))).astype(int)
-        part = (*map(slice, corner, corner + found.mask.shape), frame)
-        mask[part] = found.mask
+        part = tuple(map(slice, corner, corner + found.mask.shape))
+        mask[..., frame][part] = found.mask
         if found.uncertainty is not None:
-            uncertainty[part] = found.uncertainty
+            uncertainty[..., frame][part] = found.uncertainty
     stack = replace(any_frame.stack, stored=scan.grid)
     series = Segmentation(scan, stack, any_frame.facts, mask, {name: scan.array}, marks=marks)
     if any_frame.uncertainty is not None:

@@ -43,7 +43,7 @@ class Focused:
         """(K, H, W, L). Beyond the windows is background."""
         whole = _widened(self.probabilities, self.region, size)
         whole[0] = 1
-        whole[0, *slices_of(self.region)] = self.probabilities[0]
+        whole[0][slices_of(self.region)] = self.probabilities[0]
         return whole
 
 
@@ -94,6 +94,14 @@ def _main_body(structures: Tensor) -> Tensor:
     ]
     likeness = np.log(np.array(confident_voxels) + NO_VOXELS).sum(0)  # a product, which a missing structure ruins
     return torch.from_numpy(likeness.argmax() + 1 == regions.T)
+
+
+def _disagreement(by_window: Sequence[Sequence[Tensor]], means: Sequence[Tensor]) -> Tensor:
+    distances, masses = [], []
+    for passes, mean in zip(by_window, means, strict=True):
+        distances += [(one[1:] - mean[1:]).abs_().sum((1, 2, 3)) / len(passes) for one in passes]
+        masses.append(mean[1:].sum((1, 2, 3)))
+    return torch.stack(distances).sum(0) / (torch.stack(masses).sum(0) + NO_VOXELS)
 
 
 class FocusInferer(Inferer):
@@ -152,16 +160,11 @@ class FocusInferer(Inferer):
         windows = (self._cut(image, corner) for image in images for corner in corners)
         passes = self._predicted((window.flip(axes) for window in windows for axes in mirrors), network)
         for _ in images:
-            means, distance, mass = [], 0, 0
-            for _ in corners:
-                own = [next(passes).flip(axes) for axes in mirrors]
-                means.append(sum(own[1:], own[0]) / len(own))
-                if len(own) > 1:
-                    distance += sum((one[1:] - means[-1][1:]).abs_().sum((1, 2, 3)) for one in own) / len(own)
-                    mass += means[-1][1:].sum((1, 2, 3))
+            by_window = [[next(passes).flip(axes) for axes in mirrors] for _ in corners]
+            means = [sum(own[1:], own[0]) / len(own) for own in by_window]
             probabilities, region = self._blend(means, corners, size)
             probabilities[0] = (1 - probabilities[1:].sum(0)).clamp_(min=0)
-            yield Focused(probabilities, region, box, distance / (mass + NO_VOXELS) if len(mirrors) > 1 else None)
+            yield Focused(probabilities, region, box, _disagreement(by_window, means) if len(mirrors) > 1 else None)
 
     def tile(self, image: Tensor, box: Box, predict: Callable[[Tensor], Tensor]) -> Tensor:
         """Blend `predict` over windows that cover `box`. The result has the image's size, and is zero elsewhere."""

@@ -149,7 +149,7 @@ def _scored(model: Model, case: Case, kind: str) -> tuple[Row, Profile]:
     reasons = {check.reason for check in HeartAnalysis.checks.values()}
     faults = [warning for warning in Verdict.of_row(result.row).warnings if warning not in reasons]
     row = {"id": case.id, "kind": kind, "mean_dice": np.mean(overlaps), "faults": "; ".join(faults)}
-    return row | result.tables["checks"][0], Profile(**result.tables[NOTES][0]["profile"])
+    return row | result.tables["checks"][0], Profile(**result.tables[NOTES][0]["note"]["profile"])
 
 
 def _patient_rows(model: Model, cases: Sequence[Case], kind: str) -> Iterator[Row]:

@@ -48,17 +48,18 @@ class HeartAnalysis(SegmentationAnalysis):
     def predict(self, case: Case, mask: Source | None = None) -> Result:
         inputs, name = case.unlabelled_data(), self.task.first_input
         scan = self.pipeline.loader.read(name, inputs[name]) if name in inputs else None
+        note: dict[str, Any] = {"columns": dict(case.columns)}
         if scan is not None and scan.array.ndim == 4:
-            result, note = self._cine(case, scan, mask), {}
+            result = self._cine(case, scan, mask)
         else:
             found = self.segment(inputs if scan is None else {**inputs, name: scan}, mask)
             result, source = self.measure(case, found), next(iter(case.inputs.values()))
-            note = {"profile": asdict(self._profile(found))}
-            note |= {} if source.index is None else {"series_file": str(source.path)}
+            note["profile"] = asdict(self._profile(found))
+            note["series_file"] = "" if source.index is None else str(source.path)
         assert result.segmentation is not None
         known = {**result.segmentation.scan.facts, **case.body}
-        body = {name: known[name] for name in BODY if name in known}
-        result.tables[NOTES] = [{**note, "body": body, "columns": dict(case.columns)}]
+        note["body"] = {measure: known[measure] for measure in BODY if measure in known}
+        result.tables[NOTES] = [{"note": note}]
         return result
 
     def segment(self, inputs: Mapping[str, Any], mask: Source | None = None) -> Segmentation:
@@ -159,16 +160,16 @@ class HeartAnalysis(SegmentationAnalysis):
     def given_masks(self, cases: Sequence[Case], folder: Path) -> dict[str, Source]:
         """The labelled frames of a cine may also share one 4D mask, named as the cine is."""
         masks = super().given_masks(cases, folder)
-        frames = {case.id: case.label.index for case in cases if case.label and case.label.index is not None}
-        whole = {
-            case.id: replace(case, id=case.id.rpartition("_frame")[0] or case.id)
-            for case in cases
-            if case.id in frames and case.id not in masks
-        }
-        shared = masks_for(list({case.id: case for case in whole.values()}.values()), folder) if whole else {}
-        return masks | {
-            name: replace(shared[case.id], index=frames[name]) for name, case in whole.items() if case.id in shared
-        }
+        frames: dict[str, dict[str, int]] = defaultdict(dict)
+        cines = {}
+        for case in cases:
+            if case.label and case.label.index is not None and (name := case.id.rpartition("_frame")[0]):
+                cines[name], frames[name][case.id] = replace(case, id=name), case.label.index
+        for name, shared in masks_for(list(cines.values()), folder).items() if cines else ():
+            for identifier, index in frames[name].items():
+                if masks.get(identifier, shared).path == shared.path:
+                    masks[identifier] = replace(shared, index=index)
+        return masks
 
     def score(self, case: Case, result: Result) -> None:
         super().score(case, result)
@@ -176,7 +177,7 @@ class HeartAnalysis(SegmentationAnalysis):
         assert found is not None and found.truth is not None
         if not np.any(found.truth == IGNORED):  # a part that nobody drew leaves the volumes unknown
             experts = Profile.of(found.stack.from_stored(found.truth), found.stack.grid, self.structures)
-            result.tables[NOTES][0]["true_profile"] = asdict(experts)
+            result.tables[NOTES][0]["note"]["true_profile"] = asdict(experts)
 
     def calibrate(self, tables: Tables) -> None:
         super().calibrate(tables)

@@ -25,6 +25,7 @@ from csam_monai.tasks.heart.measures import (
 from csam_monai.tasks.heart.profile import Profile
 
 NOTES = "notes_for_patients"  # a table that is never saved: what each case leaves for `finish`
+PROFILES = ("profile", "true_profile")
 
 
 @dataclass
@@ -40,7 +41,11 @@ class Note:
 
     @property
     def is_cine(self) -> bool:
-        return "frames" in self.row
+        return self.profile is None and "fingerprint" in self.row
+
+    @property
+    def examination(self) -> tuple[str, str]:
+        return self.row["patient"], self.row.get("visit", "")
 
 
 @dataclass
@@ -58,19 +63,24 @@ class Visit:
 
 
 def _notes(tables: Tables) -> Iterator[Note]:
-    left = {note.pop("id"): note for note in tables[NOTES].to_dict("records")} if NOTES in tables else {}
+    left = dict(zip(tables[NOTES]["id"], tables[NOTES]["note"], strict=True)) if NOTES in tables else {}
     for cells in tables["cases"].to_dict("records"):
         row = {str(name): cell for name, cell in cells.items() if pd.notna(cell)}
-        note = {str(name): cell for name, cell in left.get(row["id"], {}).items() if isinstance(cell, dict | str)}
-        profiles = {name: Profile(**note[name]) for name in ("profile", "true_profile") if name in note}
-        yield Note(row, **(note | profiles))
+        note = left.get(row["id"], {})
+        profile, true_profile = (Profile(**note[name]) if name in note else None for name in PROFILES)
+        yield Note(
+            row, note.get("body", {}), note.get("columns", {}), note.get("series_file", ""), profile, true_profile
+        )
 
 
 def _by_size(frames: Sequence[Note]) -> dict[str, list[Note]]:
     """Of one series' labelled frames, the fullest and the emptiest."""
-    known = {id(note): profile for note in frames if (profile := note.true_profile or note.profile)}
-    volumes = {key: profile.volume(profile.leading) for key, profile in known.items()}
-    ranked = sorted((note for note in frames if volumes.get(id(note), 0) > 0), key=lambda note: volumes[id(note)])
+
+    def volume(note: Note) -> float:
+        profile = note.true_profile or note.profile
+        return profile.volume(profile.leading) if profile else math.nan
+
+    ranked = sorted((note for note in frames if volume(note) > 0), key=volume)
     return {"ED": ranked[-1:], "ES": ranked[:1]} if len(ranked) > 1 else {}
 
 
@@ -102,7 +112,7 @@ def visits_in(tables: Tables) -> list[Visit]:
     for note in _notes(tables):
         stands_alone = note.is_cine or not (note.profile or "phase" in note.row)
         own = f"case {note.row['id']}" if stands_alone else note.series_file
-        groups[note.row["patient"], note.row.get("visit", ""), own].append(note)
+        groups[*note.examination, own].append(note)
     visits = []
     for notes in groups.values():
         row = notes[0].row
@@ -141,12 +151,12 @@ def add_patients(tables: Tables, judge: Callable[[Function], Verdict]) -> None:
     visits = visits_in(tables)
     tables.pop(NOTES, None)
     verdicts = [judge(visit.function) for visit in visits]
-    with_cine = {(v.cases[0].row["patient"], v.cases[0].row.get("visit")) for v in visits if v.cases[0].is_cine}
+    with_cine = {case.examination for visit in visits for case in visit.cases if case.is_cine}
     rows, added = [], {}
     for visit, together in zip(visits, verdicts, strict=True):
         shown = visit.cases[0]
         # Frames that were saved beside their cine would count the visit twice.
-        if shown.is_cine or not shown.profile or (shown.row["patient"], shown.row.get("visit")) not in with_cine:
+        if not shown.profile or shown.examination not in with_cine:
             rows.append(_row(visit, together))
         experts = {f"true_{name}": value for name, value in (visit.experts or {}).items()}
         for case in (case for case in visit.cases if visit.is_pair and case.profile):

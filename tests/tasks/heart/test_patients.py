@@ -8,6 +8,7 @@ import pytest
 
 from csam_monai.data import Case
 from csam_monai.geometry import Grid
+from csam_monai.inference.engine import Finished, tabulate, whole_row
 from csam_monai.tasks.heart.measures import judged_function
 from csam_monai.tasks.heart.profile import Profile
 from tests.support import HEART, evaluate, infer, save
@@ -116,3 +117,9 @@ def test_all_of_acdcs_expert_masks_cover_their_ventricles(real_data):
         assert not found.refusals, folder.name
         assert found.values["lv_ef_percent"] == pytest.approx(100 - 100 * (masks[1] == 3).sum() / (masks[0] == 3).sum())
         assert found.values["rv_edv_ml"] == pytest.approx((masks[0] == 1).sum() * np.prod(spacing) / 1000)
+
+
+def test_a_case_that_failed_keeps_its_patients_row():
+    failed = Finished(whole_row(pair("a")[0], {"status": "failed", "error": "a_ES is cut short"}))
+    (row,) = tabulate(analysis(), [failed])["patients"].to_dict("records")
+    assert math.isnan(row["lv_edv_ml"]) and "a_ES is cut short" in row["warnings"]
