@@ -22,7 +22,7 @@ OF_THE_MASK = {
     "gaps": Check(0.5, "a structure skips a slice"),
     "waist": Check(0.07, "a structure narrows and widens again from slice to slice"),
     "fragments": Check(0.025, "a structure falls into pieces within its slices"),
-    "not_round": Check(0.04, "the left ventricle is not round"),
+    "not_round": Check(0.12, "the left ventricle is not round"),  # an overloaded right one flattens it to 0.1
     "odd_size": Check(math.log(1.6), "the heart is not of an adult's size, so the voxel spacing may be wrong"),
     "small_right": Check(15, "the right ventricle is very small beside the left"),
     "cut_off_mm": Check(15, "the edge of the image cuts the heart"),
