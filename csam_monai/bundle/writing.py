@@ -41,7 +41,7 @@ def describe_network(metadata: Entries, entries: Mapping[str, Any]) -> None:
     """Set `network_data_format` from a training config's inputs, labels and sizes."""
     inputs, labels = entries["inputs"], entries.get("labels", {})
     formats = metadata["network_data_format"]
-    *plane, slices = formats["inputs"]["image"]["spatial_shape"]
+    *plane, slices = formats["inputs"]["image"]["spatial_shape"] or [None] * 3
     plane = entries.get("window") or ([entries["size"]] * 2 if "size" in entries else plane)
     size = [*plane, entries.get("num_slices", slices)]
     channels = {str(index): kind for index, kind in enumerate(inputs.values())}
