@@ -120,7 +120,7 @@ class Cycle:
         ranked = self.ranked()
         if len(ranked) < 2:
             return {}, Function(refusals=["no volumes: fewer than two frames have a sound mask"])
-        extremes = {"ED": ranked[0], "ES": ranked[-1]}
+        extremes = {"ED": ranked[0], "ES": min(ranked, key=lambda frame: self.volumes[frame])}  # of equals, the first
         hidden = [phase for phase, frame in extremes.items() if all_frames_tried and self._may_be_hidden(frame)]
         function = judged_function(*(None if phase in hidden else self.frames[extremes[phase]] for phase in extremes))
         function.refusals += [f"no ejection fraction: {phase} may be among the frames left out" for phase in hidden]
