@@ -15,11 +15,12 @@ from csam_monai.evaluation.checks import Check, Signs, Verdict, judge, limits_fr
 from csam_monai.evaluation.metrics import OURS, Metrics
 from csam_monai.evaluation.summary import segmentation_summary
 from csam_monai.inference.analysis import Result
+from csam_monai.inference.frames import joined
 from csam_monai.inference.pipeline import Pipeline
 from csam_monai.inference.preview import Preview, segmentation_preview
 from csam_monai.inference.results import Row, Tables
 from csam_monai.inference.segmentation import Segmentation, Segmenter
-from csam_monai.io import Source
+from csam_monai.io import Scan, Source
 from csam_monai.io.masks import IGNORED
 from csam_monai.metrics.overlap import dice
 from csam_monai.metrics.uncertainty import histogram
@@ -41,7 +42,7 @@ class SegmentationAnalysis(ScoredAnalysis):
     """
 
     kind, monitored = "segmentation", "dice"
-    tables: ClassVar[Mapping[str, Sequence[str]]] = {"checks": ()}
+    tables: ClassVar[Mapping[str, Sequence[str]]] = {"checks": (), "volume_curves": ()}
     checks: ClassVar[Mapping[str, Check]] = OF_ANY_MASK
 
     def __init__(
@@ -59,7 +60,22 @@ class SegmentationAnalysis(ScoredAnalysis):
         self.metrics = Metrics(metrics, self.task.labels)
 
     def predict(self, case: Case, mask: Source | None = None) -> Result:
-        return self.measure(case, self.segment(case.unlabelled_data(), mask))
+        inputs, name = case.unlabelled_data(), self.task.first_input
+        if mask is None and list(self.task.inputs.values()) == ["cine"] and name in inputs:
+            inputs[name] = scan = self.pipeline.loader.read(name, inputs[name])
+            if scan.array.ndim == 4:
+                return self._series(case, scan)
+        return self.measure(case, self.segment(inputs, mask))
+
+    def _series(self, case: Case, scan: Scan) -> Result:
+        """A mask for every frame. The row is the first frame's, with the doubts of the worst."""
+        name, numbers = self.task.first_input, range(scan.array.shape[3])
+        found = {frame: self.segment({name: scan.volume(frame)}) for frame in numbers}
+        rows = [self.measure(case, found[frame]).row for frame in numbers]
+        worst = max(map(Verdict.of_row, rows), key=lambda verdict: verdict.score)
+        curve = [{"frame": frame, **self.volumes(found[frame].mask, scan.grid.voxel_ml)} for frame in numbers]
+        row = rows[0] | {"frames": len(rows)} | worst.cells()
+        return Result(row, {"volume_curves": curve}, joined(scan, found, name, {}))
 
     def segment(self, inputs: Mapping[str, Any], mask: Source | None = None) -> Segmentation:
         if mask is None:

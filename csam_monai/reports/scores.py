@@ -75,7 +75,7 @@ def _threshold_notes(summary: Summary) -> list[str]:
         return []
     listed = ", ".join(f"{words(name)} {cell(value)}" for name, value in thresholds.items())
     origin = (
-        "They were fixed on these very cases, so accuracy, sensitivity and specificity are optimistic."
+        "They were fixed on these very cases, so whatever depends on them is optimistic here."
         if summary.get("thresholds_fixed_here")
         else "They were fixed on the validation cases of training."
     )

@@ -34,7 +34,7 @@ def signal_warnings(array: np.ndarray, slice_axis: int, *, physical: bool) -> li
     before, after = _level_before_a_fall(brightness), _level_before_a_fall(brightness[::-1])[::-1]
     dark = np.flatnonzero(brightness < STEP * np.minimum(before, after))
     if len(dark):
-        which = f"slice {dark[0] + 1}" if len(dark) == 1 else f"slices {listing(dark + 1)}"
+        which = f"slice {dark[0]}" if len(dark) == 1 else f"slices {listing(dark)}"
         state = "blank" if blank[dark].all() else "dark"
         return [f"{which} of {len(slices)} {'is' if len(dark) == 1 else 'are'} {state}"]
     if blank.mean() > 0.5:

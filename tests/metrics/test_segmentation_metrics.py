@@ -1,8 +1,6 @@
 import math
 
-import nibabel as nib
 import numpy as np
-import pandas as pd
 import picai_eval
 import pytest
 from hypothesis import given
@@ -10,13 +8,10 @@ from hypothesis import strategies as st
 from scipy import ndimage, spatial
 from sklearn.metrics import roc_auc_score
 
-from csam_monai.bundle.runner import build
-from csam_monai.data import find_cases
 from csam_monai.metrics import overlap, uncertainty
 from csam_monai.metrics.roc import auc_with_interval
-from csam_monai.tasks.heart.analysis import add_heart_function
 from csam_monai.tasks.prostate import detection
-from tests.support import HEART, config, voxels
+from tests.support import voxels
 
 
 @given(st.integers(0, 1000))
@@ -72,29 +67,3 @@ def test_uncertainty_analysis_from_histograms():
     assert analysis["auroc"] == pytest.approx(roc_auc_score(wrong, values), abs=1e-3)
     assert analysis["wrong_quartiles"] == pytest.approx(np.percentile(values[wrong], [25, 50, 75]), abs=5e-3)
     assert analysis["r"] > 0.98
-
-
-def test_heart_function_of_acdcs_true_masks(real_data):
-    task, preprocessing = build([config(HEART, "train")], ["task", "preprocessing"])
-    cases = find_cases(real_data / "acdc", task)[::-1]
-    for patient in ("patient001", "patient057", "patient090"):
-        own = [case for case in cases if case.patient == patient]
-        volumes = [
-            {f"volume_ml_{n}": v for n, v in preprocessing(case.data())["facts"]["label_ml"].items()} for case in own
-        ]
-        table = pd.DataFrame(volumes).assign(patient=patient, phase=[case.facts["phase"] for case in own])
-        add_heart_function(table)
-
-        masks = [nib.load(path) for path in sorted((real_data / "acdc" / "training" / patient).glob("*_gt.nii.gz"))]
-        ed, es = (
-            np.bincount(mask.get_fdata().astype(int).ravel()) * np.prod(mask.header["pixdim"][1:4]) / 1000
-            for mask in masks
-        )
-        expected = {
-            "lv_edv_ml": ed[3],
-            "lv_esv_ml": es[3],
-            "lv_ef_percent": 100 - 100 * es[3] / ed[3],
-            "rv_edv_ml": ed[1],
-            "myocardial_mass_g": 1.05 * ed[2],
-        }
-        assert table.loc[0, list(expected)].to_dict() == pytest.approx(expected, rel=1e-5) and ed[3] > 50

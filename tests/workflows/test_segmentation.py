@@ -253,3 +253,12 @@ def test_the_papers_other_backbones_have_its_sizes(backbone, millions):
     with torch.device("meta"):
         (network,) = build([config(ZONAL, "train"), config(ZONAL, "paper")], ["network_def"], backbone=backbone)
     assert sum(parameter.numel() for parameter in network.parameters()) / 1e6 == pytest.approx(millions, abs=0.15)
+
+
+def test_a_cine_of_any_organ_gets_a_mask_for_every_frame(trained, phantoms):
+    general = {"analysis#_target_": "csam_monai.evaluation.SegmentationAnalysis"}
+    model, image = Model(trained(HEART), **general), nib.load(first_scan(phantoms(HEART, 6, 1)))
+    frames = np.stack([image.get_fdata(), np.roll(image.get_fdata(), 9, 0)], 3)
+    result = model(nib.Nifti1Image(frames, image.affine))
+    assert np.array_equal(result.mask.dataobj[..., 0], model(image).mask.dataobj)
+    assert len(result.tables["volume_curves"]) == 2 and "lv_ef_percent" not in result.values

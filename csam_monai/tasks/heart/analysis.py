@@ -38,7 +38,7 @@ class HeartAnalysis(SegmentationAnalysis):
     """Adds volumes over the cycle, ejection fractions and mass, and the checks that anatomy and physics allow."""
 
     view = VIEW
-    tables = {**SegmentationAnalysis.tables, "volume_curves": (), "patients": ()}  # noqa: RUF012
+    tables = {**SegmentationAnalysis.tables, "patients": ()}  # noqa: RUF012
     checks = {**SegmentationAnalysis.checks, **OF_THE_MASK, **OF_THE_CYCLE}  # noqa: RUF012
 
     @cached_property
