@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from csam_monai import Model
+from csam_monai import Model, cli
 from csam_monai.geometry import resample
 from csam_monai.io import read_scan
 from tests.deploy.label_server import LABEL_PYTHON, serving
@@ -18,8 +18,10 @@ from tests.support import (
     CANCER,
     HEART,
     NAMES,
+    TOY,
     ZONAL,
     first_scan,
+    flags,
     same_weights,
     save,
     table,
@@ -127,3 +129,16 @@ def test_the_stock_app_serves_all_five_and_trains(trained, phantoms, tmp_path, f
         label.train(HEART, max_epochs=1, device="cpu", multi_gpu=False, tracking="None")
         assert not same_weights(weights(app / "model" / HEART), weights(trained(HEART)))
         assert_is_the_command_lines(label.infer(HEART, HEART)[1], app / "model" / HEART, scans[HEART])
+
+
+def test_a_planned_bundle_is_served(phantoms, tmp_path, free_port):
+    data, studies = phantoms(ZONAL, 3, 2), tmp_path / "studies"
+    cli.run(["new", str(tmp_path / "gland"), str(data), "--labels", "outer,inner"])
+    toy = {key: value for key, value in TOY[ZONAL].items() if key != "epochs"} | {"steps": 40}
+    cli.run(["train", str(tmp_path / "gland"), str(data), str(tmp_path / "run"), *flags(toy)])
+    scan = awkward_copy(first_scan(data), studies / "a.nii.gz")
+    command = [sys.executable, "-m", "csam_monai", "serve", tmp_path / "run", studies, "--port", free_port]
+    with serving(command, free_port, tmp_path) as label:
+        answer, mask = label.infer("gland", "a")
+    assert answer["label_names"] == {"outer": 1, "inner": 2}
+    assert_is_the_command_lines(mask, tmp_path / "run", scan)
