@@ -18,6 +18,7 @@ MODEL_IDS = ("task", "network_def", "preprocessing", "inferer", "postprocessing"
 PER_USE: Entries = {
     "bundle_root": {"_target_": "csam_monai.bundle.bundle_root"},
     **dict.fromkeys(("series", "test_site", "num_workers")),
+    "graphs": True,
     "device": "auto",
     "precision": "auto",
     "resume": False,

@@ -49,7 +49,7 @@ RULES = {
     **dict.fromkeys(("epochs", "steps", "slices_per_step"), _whole(1, optional=True)),
     **dict.fromkeys(("seed", "gate_samples"), _whole(0)),
     **dict.fromkeys(("val_interval", "num_workers"), _whole(0, optional=True)),
-    **dict.fromkeys(("resume", "distributed", "mirror", "save_masks", "plot_gates", "pretrained"), SWITCH),
+    **dict.fromkeys(("resume", "distributed", "mirror", "save_masks", "plot_gates", "pretrained", "graphs"), SWITCH),
     **dict.fromkeys(("learning_rate", "spacing_tolerance"), POSITIVE),
     "dicom_seg": Rule(lambda value: value in (True, False, "auto"), "True, False or auto"),
     "precision": Rule(lambda value: str(value) in PRECISIONS, "auto, float16, float32 or bfloat16"),

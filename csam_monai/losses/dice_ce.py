@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 import torch.nn.functional as F
@@ -62,16 +63,20 @@ def _loss(heads: list[Tensor], label: Tensor) -> Tensor:
     sizes = probabilities.sum(3) + is_class.sum(3)
     log_likelihood = log_probabilities.gather(1, truth).sum(3)
 
-    tables = _tables(voxels, length, batch, classes, dtype)
-    in_head, dice_weights, row_weights = (table.to(logits.device, non_blocking=True) for table in tables)
+    in_head, dice_weights, row_weights = _tables(tuple(voxels), length, batch, classes, dtype, logits.device)
     half_dice = (overlap @ in_head + SMOOTHING / 2) / (sizes @ in_head + SMOOTHING)
     return (torch.rsub(half_dice, 1, alpha=2) * dice_weights).sum() - (log_likelihood * row_weights).sum()
 
 
-def _tables(voxels: list[int], length: int, batch: int, classes: int, dtype: torch.dtype) -> tuple[Tensor, ...]:
+@cache  # a recorded graph reads them, so they must stay where they are
+@torch.inference_mode(False)
+def _tables(
+    voxels: tuple[int, ...], length: int, batch: int, classes: int, dtype: torch.dtype, device: torch.device
+) -> tuple[Tensor, ...]:
     """Which head each row is in (rows, heads), the weight of each Dice loss (K, heads), and that of each row (rows)."""
     counts = torch.tensor(voxels)
     in_head = torch.eye(len(voxels), dtype=dtype).repeat_interleave(counts // length, 0)
     head_weights = (0.5 ** torch.arange(len(voxels), dtype=dtype)).clamp(min=SMALLEST_HEAD_WEIGHT) / batch
     is_foreground = torch.arange(classes)[:, None] > 0
-    return in_head, is_foreground * head_weights / (classes - 1), in_head @ (head_weights / counts)
+    tables = in_head, is_foreground * head_weights / (classes - 1), in_head @ (head_weights / counts)
+    return tuple(table.to(device, non_blocking=True) for table in tables)

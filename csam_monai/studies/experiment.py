@@ -59,10 +59,10 @@ def _options_read(files: Sequence[Path]) -> set[str]:
     return references({key: value for file in files for key, value in read_json(file).items()})
 
 
-def run_experiment(
-    file: str, dataset_dir: str, folder: Path, only: str | Sequence[str] | None, options: Mapping[str, Any]
-) -> dict[str, Path]:
-    """Each variant's folder of results: out of fold, of one --fold, or of the `holdout` protocol's test patients."""
+def variants_of(
+    file: str, folder: Path, only: str | Sequence[str] | None, options: Mapping[str, Any]
+) -> tuple[str, Path, dict[str, tuple[list[str], dict[str, Any]]]]:
+    """The protocol, the bundle, and each variant's overlays and options."""
     plan, bundle = _read(file)
     jobs = {}
     for name in plan["variants"] if only is None else _as_list(only):
@@ -74,12 +74,19 @@ def run_experiment(
         settings = {"cache_dir": folder.absolute() / "cache", **options, **own}
         jobs[name] = overlays, {key: value for key, value in settings.items() if key not in dropped}
         build(files, ["network_def"], **jobs[name][1])  # a typo must not wait for its turn
+    return plan["protocol"], bundle, jobs
 
+
+def run_experiment(
+    file: str, dataset_dir: str, folder: Path, only: str | Sequence[str] | None, options: Mapping[str, Any]
+) -> dict[str, Path]:
+    """Each variant's folder of results: out of fold, of one --fold, or of the `holdout` protocol's test patients."""
+    protocol, bundle, jobs = variants_of(file, folder, only, options)
     results = {}
     for name, (overlays, settings) in jobs.items():
         log.info("Variant %s", name)
         run = results[name] = folder / name
-        if plan["protocol"] == "crossval" and "fold" not in settings:
+        if protocol == "crossval" and "fold" not in settings:
             cross_validate(bundle, dataset_dir, run, overlays, settings)
             continue
         run_config(
@@ -89,7 +96,7 @@ def run_experiment(
             output_dir=run,
             resume=True,
         )
-        if plan["protocol"] == "holdout":
+        if protocol == "holdout":
             results[name] = run / "test"
             if not (run / "test" / "summary.json").is_file():
                 shared = {key: value for key, value in settings.items() if key in FOR_EVALUATION}

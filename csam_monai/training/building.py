@@ -44,6 +44,7 @@ def build_trainer(
     seed: int = 0,
     precision: str = "auto",
     num_workers: int | None = None,
+    graphs: bool = True,
     output_dir: str | None = None,
     cache_dir: str | None = None,
     resume: bool = False,
@@ -70,6 +71,6 @@ def build_trainer(
         auxiliary=auxiliary_data,
     )
     run = Run(config, data, Start(config.root, finetune, pretrained, pretrained_file), output_dir, resume)
-    recipe = Recipe(max_epochs, steps, batch_size, val_interval, clip_norm, seed, num_workers)
+    recipe = Recipe(max_epochs, steps, batch_size, val_interval, clip_norm, seed, num_workers, graphs)
     objective = Objective(analysis.task, network, inferer, loss, precision)
     return Trainer(run, recipe, objective, Rates(optimizer, schedule), evaluator, handlers)

@@ -105,10 +105,12 @@ class Muon(torch.optim.AdamW):
         self.momentum = momentum
 
     @torch.no_grad()
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+    def step(self, closure: Callable[[], Any] | None = None, rate: Tensor | None = None) -> Any:
+        """A `rate` on the GPU stands in for the learning rate, so that the step can be recorded as a graph."""
         with torch.enable_grad():
             loss = closure() if closure else None
-        for group in self.param_groups:
+        for own in self.param_groups:
+            group = own if rate is None else own | {"lr": rate}
             stepping = [parameter for parameter in group["params"] if parameter.grad is not None]
             if kernels := [parameter for parameter in stepping if _is_kernel(parameter)]:
                 self._step_kernels(kernels, group)
@@ -129,18 +131,28 @@ class Muon(torch.optim.AdamW):
         directions = [kernel.grad for kernel in kernels]
         torch._foreach_lerp_(momenta, directions, 1 - self.momentum)
         torch._foreach_lerp_(directions, momenta, self.momentum)
-        torch._foreach_mul_(kernels, 1 - group["lr"] * group["weight_decay"])
+        rate = group["lr"]
+        torch._foreach_mul_(kernels, 1 - rate * group["weight_decay"])
         # Kernels are channels-last, so flattening them in this order copies nothing.
         for index, update in orthogonalised([direction.movedim(1, -1).flatten(1) for direction in directions]):
             rows = kernels[index].movedim(1, -1)
-            size = group["lr"] * ADAM_UPDATE_RMS * max(update.shape) ** 0.5
-            rows.add_(update.reshape(rows.shape), alpha=-size)
+            if isinstance(rate, Tensor):
+                rows.addcmul_(update.reshape(rows.shape), rate, value=-ADAM_UPDATE_RMS * max(update.shape) ** 0.5)
+            else:
+                rows.add_(update.reshape(rows.shape), alpha=-rate * ADAM_UPDATE_RMS * max(update.shape) ** 0.5)
             kernels[index].grad = None
 
     def _step_others(self, parameters: list[Any], group: dict[str, Any]) -> None:
         names = ["step", "exp_avg", "exp_avg_sq"] + ["max_exp_avg_sq"] * group["amsgrad"]
         steps, means, squares, *largest = self._states(parameters, *names)
+        # AdamW counts beside the rate: on the GPU in a graph, and else on the host.
+        capturable = isinstance(group["lr"], Tensor)
+        steps = [step.to(group["lr"].device if capturable else "cpu") for step in steps]
+        for parameter, step in zip(parameters, steps, strict=True):
+            self.state[parameter]["step"] = step
         largest_squares = largest[0] if largest else []
         tensors = parameters, [parameter.grad for parameter in parameters], means, squares, largest_squares, steps
         options = {name: group[name] for name in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
-        adamw(*tensors, foreach=True, beta1=group["betas"][0], beta2=group["betas"][1], **options)
+        adamw(
+            *tensors, foreach=True, capturable=capturable, beta1=group["betas"][0], beta2=group["betas"][1], **options
+        )

@@ -23,6 +23,7 @@ from csam_monai.errors import CsamError, blaming
 from csam_monai.io.weights import load_weights
 from csam_monai.runtime import dtype_of, rank, usable_cores, world_size
 from csam_monai.training.format_1 import restore_rates
+from csam_monai.training.graphed import GraphedStep, graphed_step
 from csam_monai.training.logs import attach_logs
 from csam_monai.training.objective import Objective
 from csam_monai.training.run import STATE, Run
@@ -43,6 +44,7 @@ class Recipe:
         val_interval: epochs between quick validations; None for one, half way. The last weights are scored in full.
         clip_norm: the largest norm of the gradient.
         num_workers: augmenting processes. The default is none on a CPU, whose cores the network needs.
+        graphs: on a GPU, replay each step as a recorded graph where the config's parts allow it.
     """
 
     epochs: int | None
@@ -52,6 +54,7 @@ class Recipe:
     clip_norm: float | None
     seed: int
     num_workers: int | None
+    graphs: bool
 
 
 class Trainer(SupervisedTrainer):
@@ -78,6 +81,7 @@ class Trainer(SupervisedTrainer):
             handlers,
         )
         self.objective: nn.Module = objective
+        self.graphed: GraphedStep | None = None
         self.seconds, self.losses = 0.0, list[Tensor]()
         device, network = run.data.analysis.pipeline.device, objective.network
         self.loss_scaler = torch.amp.GradScaler(
@@ -148,6 +152,8 @@ class Trainer(SupervisedTrainer):
         self.objective.has_ignored = data.cache.has_ignored  # type: ignore[assignment]
         if world_size() > 1:  # a head that the loss leaves out gets no gradient
             self.objective = DistributedDataParallel(self.objective, find_unused_parameters=True)
+        elif recipe.graphs and recipe.batch_size == 1 and not self.handlers and self.rates.scheduler is None:
+            self.graphed = graphed_step(self.objective, self.optimizer, recipe.clip_norm, state.device)
         if rank() == 0:
             attach_logs(self, self.training_run.folder)
 
@@ -192,6 +198,12 @@ class Trainer(SupervisedTrainer):
 
     def _iteration(self, engine: Any, batchdata: Any) -> list[dict[str, Tensor]]:  # type: ignore[override]
         state = self.state
+        if len(batchdata) > 1:  # several crops of one volume
+            self.graphed = None
+        if self.graphed is not None:
+            with self.rates.for_step(state.iteration - 1, state.max_epochs * state.epoch_length):
+                self.losses.append(self.graphed(batchdata[0]))
+            return [{"loss": self.losses[-1]}]
         self.optimizer.zero_grad()
         outputs = [self._backward(sample, 1 / len(batchdata), sample is batchdata[-1]) for sample in batchdata]
         loss = sum((output["loss"] for output in outputs[1:]), outputs[0]["loss"])

@@ -16,6 +16,7 @@ from csam_monai.transforms.geometry import bare
 from csam_monai.transforms.labels import interpolated_labels
 
 WARP_KNOTS = 5  # along each side of the window
+RARELY = 0.15
 
 
 class RandWindowd(RandomizableTransform, MapTransform):
@@ -31,6 +32,7 @@ class RandWindowd(RandomizableTransform, MapTransform):
         rotate: the largest rotation, in degrees.
         scale: the zoom is log-uniform between 1 / `scale` and `scale`.
         stretch: the same for the ratio of the two axes.
+        rare_sizes: now and then the organ is shown at a size between these two multiples of its own instead.
         shift: the largest offset from the centre, as a share of the window.
         warp: elastic deformation of half of the windows, all slices alike: a knot's deviation, in windows.
         prob: of rotating, scaling and stretching at all.
@@ -47,6 +49,7 @@ class RandWindowd(RandomizableTransform, MapTransform):
         rotate: float = 0,
         scale: float = 1,
         stretch: float = 1,
+        rare_sizes: Sequence[float] | None = None,
         shift: float = 0,
         warp: float = 0,
         anywhere: float = 0,
@@ -59,7 +62,7 @@ class RandWindowd(RandomizableTransform, MapTransform):
         choose("`centre`", centre, {"organ": 0, "view": 0})
         self.window, self.slices = np.array(window), slices
         self.rotate, self.scale, self.stretch, self.shift, self.warp = rotate, scale, stretch, shift, warp
-        self.anywhere, self.centre, self.guide_channel = anywhere, centre, guide_channel
+        self.anywhere, self.centre, self.guide_channel, self.rare_sizes = anywhere, centre, guide_channel, rare_sizes
 
     def _centre(self, organ: torch.Tensor) -> np.ndarray:
         size = np.array(organ.shape[:2])
@@ -77,7 +80,10 @@ class RandWindowd(RandomizableTransform, MapTransform):
             return np.eye(2)
         angle, zoom, ratio = self.R.uniform(-1, 1, 3) * (math.radians(self.rotate), 1, 1)
         rotation = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
-        return rotation * self.scale**zoom * self.stretch ** np.array([ratio / 2, -ratio / 2])
+        step = self.scale**zoom
+        if self.rare_sizes and self.R.rand() < RARELY:
+            step = 1 / math.exp(self.R.uniform(*np.log(self.rare_sizes)))
+        return rotation * step * self.stretch ** np.array([ratio / 2, -ratio / 2])
 
     def _elastic_shifts(self, size: np.ndarray) -> torch.Tensor:
         """Displacements for `grid_sample`, over an image of this size."""
