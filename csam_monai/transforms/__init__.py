@@ -7,7 +7,6 @@ from csam_monai.transforms.rand_degraded import RandDegradedd
 from csam_monai.transforms.rand_scanner import RandScannerd
 from csam_monai.transforms.rand_slices import RandSlicesd
 from csam_monai.transforms.rand_window import RandWindowd
-from csam_monai.transforms.remove_spikes import RemoveSpikesd
 from csam_monai.transforms.resample import Resampled
 from csam_monai.transforms.restore_grid import RestoreGridd
 
@@ -21,7 +20,6 @@ __all__ = [
     "RandScannerd",
     "RandSlicesd",
     "RandWindowd",
-    "RemoveSpikesd",
     "Resampled",
     "RestoreGridd",
 ]

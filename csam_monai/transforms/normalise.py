@@ -11,6 +11,7 @@ from monai.transforms import MapTransform
 from csam_monai.data import Task
 from csam_monai.errors import CsamError, choose
 from csam_monai.transforms.geometry import bare, grid_of, placed
+from csam_monai.transforms.spikes import without_spikes
 
 
 class Scale(NamedTuple):
@@ -29,8 +30,9 @@ USUAL_SCALES = {"adc": Scale(0, 3500, 1000, 500), "ct": Scale(-1000, 1500, 0, 30
 class Normalised(MapTransform):
     """Brings each channel to about zero mean and unit variance.
 
-    MR has no absolute scale: it is clipped to its own 0.5th and 99.5th percentiles, then standardised over the volume.
-    Calibrated inputs (ADC, CT, other maps) keep theirs, through one fixed `Scale`. A mask's labels run from 0 to 1.
+    MR has no absolute scale: it is freed of spikes, clipped to its own 0.5th and 99.5th percentiles, then standardised
+    over the volume. Calibrated inputs (ADC, CT, other maps) keep theirs, through one fixed `Scale`. A mask's labels
+    run from 0 to 1.
 
     Args:
         scales: input -> [low, high, centre, span], in place of the usual one for its kind.
@@ -56,6 +58,7 @@ class Normalised(MapTransform):
             if scale is not None:
                 torch.clamp(source, scale.low, scale.high, out=channel).sub_(scale.centre).div_(scale.span)
                 continue
+            source = torch.from_numpy(without_spikes(source.numpy()))
             low, high = np.percentile(source.numpy().ravel("K"), [0.5, 99.5])
             channel.copy_(source.clamp(low, high) if high > low else source)
             mean, deviation = float(channel.mean()), float(channel.std())

@@ -1,4 +1,5 @@
 import copy
+import sys
 
 import pytest
 import torch
@@ -68,3 +69,19 @@ def test_the_saved_state_keeps_its_format_and_resumes_exactly():
     resumed.load_state_dict(saved)
     assert step(twin, resumed) == step(layer, optimizer) < first_loss
     torch.testing.assert_close(twin.state_dict(), layer.state_dict(), rtol=0, atol=0)
+
+
+def test_a_rate_held_in_a_tensor_takes_the_same_steps(monkeypatch):
+    # AdamW allows that on a GPU alone.
+    monkeypatch.setattr(sys.modules["torch.optim.adam"], "_get_capturable_supported_devices", lambda **_: ["cpu"])
+    results = []
+    for rate, arguments in ((0.01, {}), (1.0, {"rate": torch.tensor(0.01)})):
+        torch.manual_seed(0)
+        layer = torch.nn.Conv2d(16, 16, 3)
+        optimizer = Muon(layer.parameters(), lr=rate, weight_decay=0.5)
+        for _ in range(3):
+            for parameter in layer.parameters():
+                parameter.grad = torch.randn_like(parameter)
+            optimizer.step(**arguments)
+        results.append(list(layer.parameters()))
+    torch.testing.assert_close(*results)
