@@ -10,7 +10,7 @@ NEIGHBOURS = np.array([(row, column) for row in (-1, 0, 1) for column in (-1, 0,
 
 
 def without_spikes(image: np.ndarray) -> np.ndarray:
-    """In an image (H, W, L) that is strewn with spikes, each takes the median of its 3x3 pixels. Others stay as they are.
+    """In an image (H, W, L) that is strewn with spikes, each takes the median of its 3x3 pixels.
 
     A spike is four times as bright as both bright tissue and that median.
     """
