@@ -1,16 +1,33 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
+import torch
 from filelock import FileLock
 from hypothesis import settings
+from monai.transforms import Randomizable
 
+from csam_monai.startup import keep_freed_memory
 from csam_monai.tasks.phantoms import write_phantoms
 from tests.support import APPENDICITIS, CANCER, HEART, PLACENTA, ZONAL, train, unused_port
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
 EPOCHS_TO_LEARN = {HEART: 12, ZONAL: 10, CANCER: 12, PLACENTA: 8, APPENDICITIS: 1}
+
+
+def pytest_collection_finish():
+    """As the commands do. Otherwise each full collection searches all of MONAI's imports for garbage."""
+    gc.freeze()
+    keep_freed_memory()
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """What a test draws must not depend on the tests that its worker ran before."""
+    torch.manual_seed(0)
+    Randomizable.R.seed(0)  # shared by all transforms that were given no state of their own
 
 
 @pytest.fixture(scope="session")

@@ -36,7 +36,7 @@ def test_identifiers_stay_text_and_read_back_whole(tmp_path_factory, names):
 
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps({"format_version": files.FORMAT_VERSION + 1}))
-    with pytest.raises(CsamError, match=r"format version 2.*upgrade"):
+    with pytest.raises(CsamError, match=rf"format version {files.FORMAT_VERSION + 1}.*upgrade"):
         files.read_record(tmp_path / "run.json")
 
 

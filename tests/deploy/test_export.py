@@ -85,7 +85,8 @@ def test_an_export_runs_where_the_package_is_not_installed(trained, phantoms, tm
         f"load({HEART!r}, bundle_dir='zoo', source='local', device='cpu').skip_attention",
     ]
     for use in uses:
-        done = shell([sys.executable, "-c", f"{WITHOUT_PACKAGE}import monai\nmonai.bundle.{use}"], cwd=tmp_path)
+        script = f"{WITHOUT_PACKAGE}import monai\nmonai.bundle.{use}"
+        done = shell([sys.executable, "-E", "-c", script], cwd=tmp_path)  # -E: PYTHONPATH may name the checkout too
         assert done.returncode == 0, done.stderr
     assert np.array_equal(
         voxels(next((tmp_path / "out").glob("*_seg.nii.gz"))), Model(trained(HEART))(scan).mask.dataobj

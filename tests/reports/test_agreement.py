@@ -64,7 +64,7 @@ def test_the_iccs_interval_covers_the_true_value():
     assert 0.92 < np.mean(covered) < 0.98
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # that one can come from an earlier test
 def test_too_few_or_equal_values():
     values = np.array([1.0, 2, 4])
     assert bland_altman(values[:0], values[:0]).n == 0

@@ -70,7 +70,7 @@ def test_the_close_up_holds_all_of_both_masks_but_ignored_voxels_do_not_widen_it
     assert (mask[::-1, ::-1].T[:, top:bottom, left:right] == layer(preview, "mask")).all() and right - left < 60
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # that one can come from an earlier test
 @pytest.mark.parametrize("value", [0, np.nan, np.inf])
 def test_an_empty_mask_on_a_blank_image_shows_the_whole_view(value):
     mask = np.zeros((30, 20, 1), np.uint8)
