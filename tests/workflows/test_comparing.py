@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 
 from csam_monai import Model
@@ -69,7 +70,8 @@ def test_a_report_shows_identifiers_as_text_and_needs_no_network(trained, phanto
 
 
 @pytest.mark.parametrize("file", shipped_experiments())
-def test_each_experiment_at_toy_size(file, phantoms, tmp_path):
+def test_each_experiment_at_toy_size(file, phantoms, tmp_path, monkeypatch):
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)  # rendering a toy run's plots costs more than the run
     name, variants = file.split("/")[0], json.loads(shipped_experiments()[file].read_text())["variants"]
     if name == APPENDICITIS:
         data, options = phantoms(name, 12, 1), {"size": 64, "num_slices": 32}

@@ -2,6 +2,8 @@
 
 import errno
 import json
+import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -33,6 +35,7 @@ from tests.support import (
     summary,
     table,
     train,
+    unused_port,
     voxels,
     weights,
 )
@@ -191,20 +194,31 @@ def test_a_stored_run_of_format_1_opens_and_resumes(tmp_path):
     assert scores["mean_dice"] == summary(stored / "run")["mean_dice"]
 
 
+# Two ranks die after the first epoch, and two more resume. They are forked, which spares three imports of MONAI.
 RANK_SCRIPT = """
-import json, os, sys, torch
+import json, logging, multiprocessing, os, sys, torch
 from csam_monai.bundle.runner import run_config
 from csam_monai.training import Trainer
-end_epoch = Trainer._end_epoch
-def recording(self):
-    end_epoch(self)
-    torch.save(self.network.state_dict(), f"rank{os.environ['RANK']}.pt")
-    if self.state.epoch == int(sys.argv[2]):
-        torch.distributed.barrier()
-        os._exit(3)
-Trainer._end_epoch = recording
-files, options = json.loads(sys.argv[1])
-run_config(files, **options)
+logging.basicConfig(level=logging.INFO)
+files, options, port = json.loads(sys.argv[1])
+def one_rank(rank, last_epoch):
+    os.environ.update(RANK=str(rank), WORLD_SIZE="2", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+    save = Trainer._save
+    def recording(self):
+        save(self)
+        torch.save(self.network.state_dict(), f"rank{rank}.pt")
+        if self.state.epoch == last_epoch:
+            torch.distributed.barrier()
+            os._exit(3)
+    Trainer._save = recording
+    run_config(files, **options)
+for last_epoch in (1, None):
+    ranks = [multiprocessing.get_context("fork").Process(target=one_rank, args=(n, last_epoch)) for n in (0, 1)]
+    for process in ranks:
+        process.start()
+    for process in ranks:
+        process.join()
+    print("exit codes", *(process.exitcode for process in ranks), flush=True)
 """
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node", 2, "--master_addr", "127.0.0.1"]
 
@@ -220,10 +234,10 @@ def test_two_ranks_agree_score_each_case_once_and_resume(phantoms, tmp_path, fre
     assert list(table(tmp_path / "unbroken" / "cases.csv").index) == validation and len(validation) == 1
     assert (tmp_path / "unbroken" / "train.log").read_text().count("epoch") == 2
 
-    (tmp_path / "ranks.py").write_text(RANK_SCRIPT)
-    job = json.dumps([files, options | {"output_dir": str(tmp_path / "run"), "resume": True}])
-    codes = [shell([*torchrun, "ranks.py", job, stop], cwd=tmp_path).returncode for stop in (1, 0)]
-    assert codes == [1, 0]
+    job = json.dumps([files, options | {"output_dir": str(tmp_path / "run"), "resume": True}, unused_port()])
+    done = shell([sys.executable, "-c", RANK_SCRIPT, job], cwd=tmp_path, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    assert re.findall("exit codes (.*)", done.stdout)[1:] == ["0 0"], done.stderr
+    assert "Resuming after epoch 1 of 2" in done.stderr + done.stdout
     for result in (
         torch.load(tmp_path / "rank0.pt"),
         torch.load(tmp_path / "rank1.pt"),
