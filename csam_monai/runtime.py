@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from contextlib import AbstractContextManager
 from datetime import timedelta
@@ -12,6 +13,7 @@ import torch.distributed as dist
 
 from csam_monai.errors import CsamError, choose
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 PRECISIONS = {
     "auto": None,
@@ -35,6 +37,16 @@ def pick_device(device: str | torch.device = "auto") -> torch.device:
         reason = str(error).splitlines()[0]
         raise CsamError(f"--device {device} cannot be used here ({reason}). Give auto, cpu or cuda:N.") from None
     return picked
+
+
+def device_of_this_rank(device: str | torch.device) -> str | torch.device:
+    """Processes on one machine cannot share a GPU, yet MONAI Label names the same one for all of them."""
+    if str(device).startswith("cuda:") and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1:
+        own = f"cuda:{os.environ['LOCAL_RANK']}"
+        if own != str(device):
+            log.warning("This process takes %s, not %s. Choose the GPUs with CUDA_VISIBLE_DEVICES.", own, device)
+        return own
+    return device
 
 
 def has_bfloat16(device: torch.device) -> bool:

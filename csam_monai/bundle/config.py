@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from monai.bundle import ConfigParser
+from monai.bundle import ConfigParser, ConfigWorkflow
 
 from csam_monai.bundle.entries import Entries, reached_from
 from csam_monai.errors import CsamError
@@ -29,12 +29,14 @@ class Config:
         files: the main config and its overlays; none for a parser that was filled by hand.
         options: what was set beside the files, as on the command line, by id.
         callers: the modules through which the runner was reached.
+        workflow: MONAI's, where that is what runs the config.
     """
 
     parser: ConfigParser
     files: Sequence[Path] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
     callers: frozenset[str] = field(default_factory=frozenset)
+    workflow: ConfigWorkflow | None = None
 
     @property
     def entries(self) -> Entries:

@@ -22,7 +22,7 @@ from csam_monai.bundle.options import faults_of, typed
 from csam_monai.bundle.recipe import adopt_finetuning_defaults, adopt_settings_of_run
 from csam_monai.errors import CsamError, plain_errors, print_errors_plainly, raise_all
 from csam_monai.files import plain
-from csam_monai.runtime import join_process_group, pick_device
+from csam_monai.runtime import device_of_this_rank, join_process_group, pick_device
 from csam_monai.startup import tune_our_process
 
 
@@ -54,7 +54,7 @@ def running_config() -> Config:
     MONAI hands a component its arguments and nothing else, so the parser can only be found among the callers. This is
     the one place that looks; all else is given the result.
     """
-    parser, files, options, callers = None, None, None, set()
+    parser, files, options, workflow, callers = None, None, None, None, set()
     frame = inspect.currentframe()
     while frame is not None:
         module = frame.f_globals.get("__name__", "")
@@ -66,7 +66,7 @@ def running_config() -> Config:
             if isinstance(owner, _Workflow) and owner.parser is parser:
                 files, options = files or owner.files, options or owner.options
             elif isinstance(owner, ConfigWorkflow) and owner.parser is parser and files is None:
-                files = [owner.config_root_path / "train.json"]  # only its folder is known so far
+                workflow, files = owner, [owner.config_root_path / "train.json"]  # only its folder is known so far
             elif isinstance(names.get("_args"), dict) and options is None:  # one of the runner's verbs
                 given = names.get("config_file") or names.get("config_file_")
                 files = [Path(file) for file in ensure_tuple(given)] if given else files
@@ -74,7 +74,7 @@ def running_config() -> Config:
         frame = frame.f_back
     if parser is None:
         raise CsamError("No config is being run. Name this function in a config, for MONAI's ConfigParser to call.")
-    return Config(parser, files or (), options or {}, frozenset(callers))
+    return Config(parser, files or (), options or {}, frozenset(callers), workflow)
 
 
 def bundle_root() -> str:
@@ -97,12 +97,15 @@ def check_options() -> None:
     """Every config's first step: settle which settings hold, refuse unknown ones, and join any other processes."""
     config = running_config()
     entries = config.entries
+    if config.workflow is not None and config.workflow.run_id == "":
+        config.workflow.run_id = "run"  # MONAI Label's viewers send "", which would build every entry, this one again
     given = {key: value for key, value in config.options.items() if is_per_use(key) and "#" in str(value)}
     if _is_the_runners_process():
         print_errors_plainly()
         tune_our_process()
         given |= {key: text for key, text in text_options(sys.argv[1:]).items() if key in config.options}
-    for key, value in (entries | given).items():
+    for key in entries:  # the runner's own options, such as --meta_file, are not among them
+        value = given.get(key, entries[key])
         entries[key] = (
             _as_text(value if is_path(key) and key != "finetune" else typed(value)) if is_per_use(key) else typed(value)
         )
@@ -112,6 +115,8 @@ def check_options() -> None:
     if "train" in entries:
         adopt_finetuning_defaults(config)
         adopt_settings_of_run(config)
+    if entries.get("distributed") and "device" in entries:
+        entries["device"] = device_of_this_rank(entries["device"])
     device = pick_device(entries.get("device", "auto"))
     if entries.get("distributed"):
         join_process_group(device)

@@ -48,6 +48,8 @@ def adapt(config: Config) -> None:
     if len(entries["train"]["handlers"]) < len(handlers):
         entries |= {"finetune": True} | finetuning_defaults(entries)
     entries["output_dir"] = str(from_first_rank(new_run_beside(config.root)))
+    # It lists the patients' files, which a bundle must not. Every rank read it before joining the others.
+    (config.root / "configs" / CONFIG_FOR_TORCHRUN).unlink(missing_ok=True)
     serving = {"_target_": f"{__name__}.serve_new_weights", "run": "@output_dir", "bundle": "@bundle_root"}
     entries["finalize"] = [serving]
     config.reparse()

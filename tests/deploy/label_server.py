@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -43,6 +44,11 @@ class Client:
         files = {"label": ("label.nii.gz", label.read_bytes())}
         self.call("PUT", "/datastore/label", params={"image": image, "tag": "final"}, files=files)
 
+    def training_defaults(self, model):
+        """What a viewer sends until its user changes something: every option on offer, and the first of each choice."""
+        offered = self.call("GET", "/info/").json()["trainers"][model]["config"]
+        return {key: value[0] if isinstance(value, list) else value for key, value in offered.items()}
+
     def train(self, model, **request):
         self.call("POST", f"/train/{model}", json=request)
         while (task := self.call("GET", "/train/").json())["status"] in ("SUBMITTED", "RUNNING"):
@@ -50,11 +56,22 @@ class Client:
         assert task["status"] == "DONE", "\n".join(task["details"])
 
 
+def stock_app(app, studies, port, bundles):
+    """Copy Label's own app to `app`, with these bundles. Returns the command that serves it."""
+    shutil.copytree(LABEL_PYTHON.parent.parent / "monailabel" / "sample-apps" / "monaibundle", app)
+    for bundle in bundles:
+        shutil.copytree(bundle, app / "model" / bundle.name)
+    command = [LABEL_PYTHON, "-m", "monailabel.main", "start_server", "--app", app, "--studies", studies]
+    conf = {"zoo_source": "local", "sam2": "false", "models": ",".join(bundle.name for bundle in bundles)}
+    command += [word for key, value in conf.items() for word in ("--conf", key, value)]
+    return [*command, "--host", "127.0.0.1", "--port", port]
+
+
 @contextmanager
-def serving(command, port, folder):
-    client = Client(port, folder / "server.log")
+def serving(command, port, folder, env=None):
+    client, words = Client(port, folder / "server.log"), list(map(str, command))
     with client.log.open("w") as log:
-        server = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, cwd=folder, start_new_session=True)
+        server = subprocess.Popen(words, stdout=log, stderr=log, cwd=folder, env=env, start_new_session=True)
     try:
         deadline = time.monotonic() + 180
         while "Uvicorn running" not in client.log.read_text():

@@ -1,6 +1,7 @@
 """MONAI Label, over HTTP against the real server."""
 
 import json
+import os
 import shutil
 import sys
 
@@ -10,9 +11,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from csam_monai import Model, cli
+from csam_monai.bundle.folders import RECORD, provenance_of
 from csam_monai.geometry import resample
 from csam_monai.io import read_scan
-from tests.deploy.label_server import LABEL_PYTHON, serving
+from tests.deploy.label_server import LABEL_PYTHON, serving, stock_app
 from tests.support import (
     APPENDICITIS,
     CANCER,
@@ -97,12 +99,11 @@ def test_several_sequences_per_case(trained, phantoms, tmp_path, free_port):
 
 def test_the_stock_app_serves_all_five_and_trains(trained, phantoms, tmp_path, free_port):
     app, studies = tmp_path / "app", tmp_path / "studies"
-    shutil.copytree(LABEL_PYTHON.parent.parent / "monailabel" / "sample-apps" / "monaibundle", app)
-    scans = {}
-    for name in NAMES:
-        shutil.copytree(trained(name), app / "model" / name)
-        if name not in (CANCER, APPENDICITIS):
-            scans[name] = awkward_copy(first_scan(phantoms(name, 6, 1)), studies / f"{name}.nii.gz")
+    scans = {
+        name: awkward_copy(first_scan(phantoms(name, 6, 1)), studies / f"{name}.nii.gz")
+        for name in NAMES
+        if name not in (CANCER, APPENDICITIS)
+    }
     ct = shutil.copy(first_scan(phantoms(APPENDICITIS, 12, 1)), studies / "ct.nii.gz")
     data = phantoms(CANCER, 6, 1)
     sequences = [read_scan(data / path) for path in table(data / "manifest.csv").iloc[0][["t2", "adc", "hbv", "zones"]]]
@@ -112,10 +113,7 @@ def test_the_stock_app_serves_all_five_and_trains(trained, phantoms, tmp_path, f
     for scan in labelled:
         shutil.copy(scan, studies)
 
-    command = [LABEL_PYTHON, "-m", "monailabel.main", "start_server", "--app", app, "--studies", studies]
-    command += ["--host", "127.0.0.1", "--port", free_port]
-    for key, value in {"zoo_source": "local", "sam2": "false", "models": ",".join(NAMES)}.items():
-        command += ["--conf", key, value]
+    command = stock_app(app, studies, free_port, [trained(name) for name in NAMES])
     with serving(command, free_port, tmp_path) as label:
         for name, scan in scans.items():
             assert_is_the_command_lines(label.infer(name, name)[1], trained(name), {"image": scan})
@@ -126,9 +124,39 @@ def test_the_stock_app_serves_all_five_and_trains(trained, phantoms, tmp_path, f
 
         for scan in labelled:
             label.submit(scan.name.removesuffix(".nii.gz"), scan.with_name(scan.name.replace(".nii", "_gt.nii")))
-        label.train(HEART, max_epochs=1, device="cpu", multi_gpu=False, tracking="None")
+        label.train(HEART, **label.training_defaults(HEART) | {"max_epochs": 1, "device": "cpu", "multi_gpu": False})
         assert not same_weights(weights(app / "model" / HEART), weights(trained(HEART)))
         assert_is_the_command_lines(label.infer(HEART, HEART)[1], app / "model" / HEART, scans[HEART])
+
+
+def test_the_stock_app_trains_with_torchrun(trained, phantoms, tmp_path, free_port):
+    studies, served = tmp_path / "studies", tmp_path / "app" / "model" / HEART
+    studies.mkdir()
+    scans = sorted(phantoms(HEART, 6, 1).rglob("*frame01.nii.gz"))[:5]
+    for scan in scans:
+        shutil.copy(scan, studies)
+    command = stock_app(tmp_path / "app", studies, free_port, [trained(HEART)])
+    activated = {"PATH": f"{LABEL_PYTHON.parent}{os.pathsep}{os.environ['PATH']}", "PET_LOCAL_ADDR": "127.0.0.1"}
+    with serving(command, free_port, tmp_path, os.environ | activated) as label:
+        for scan in scans:
+            label.submit(scan.name.removesuffix(".nii.gz"), scan.with_name(scan.name.replace(".nii", "_gt.nii")))
+        # A queued request gets a process for each real GPU. A direct one gets one for each number in `gpus`.
+        request = label.training_defaults(HEART) | {
+            "max_epochs": 2,
+            "device": "cpu",
+            "force_multi_gpu": True,
+            "gpus": "0,1",
+        }
+        label.call("POST", f"/train/{HEART}", params={"run_sync": True}, json=request)
+        assert "Return code: 0" in label.log.read_text(), label.log.read_text()[-6000:]
+        assert not same_weights(weights(served), weights(trained(HEART)))
+        assert_is_the_command_lines(label.infer(HEART, scans[0].name.removesuffix(".nii.gz"))[1], served, scans[0])
+    (run,) = served.parent.glob("*_runs/*")
+    record, provenance = json.loads((run / RECORD).read_text()), provenance_of(served)
+    assert record["finished"] and record["settings"]["processes"] == 2
+    assert provenance["fine_tuned"] and (provenance["epochs"], provenance["steps"]) == (2, 4)
+    assert len(table(run / "cases.csv")) == 1
+    assert not [path for path in served.rglob("*.json") if str(studies) in path.read_text()]
 
 
 def test_a_planned_bundle_is_served(phantoms, tmp_path, free_port):

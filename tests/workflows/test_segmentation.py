@@ -24,6 +24,7 @@ from tests.support import (
     dice,
     evaluate,
     first_scan,
+    flags,
     infer,
     runner,
     save,
@@ -87,9 +88,12 @@ def test_the_long_overlay_bends_windows_and_travels_with_the_run(name, phantoms,
 
 def test_the_command_line_from_another_directory(trained, phantoms, tmp_path):
     scan = first_scan(phantoms(HEART, 6, 1))
-    done = shell(
-        runner("inference", config(trained(HEART), "inference"), dataset_dir=scan, output_dir="out"), cwd=tmp_path
-    )
+    of_the_runner = {
+        "meta_file": config(HEART, "metadata"),
+        "logging_file": config(HEART, "logging").with_suffix(".conf"),
+    }
+    command = runner("inference", config(trained(HEART), "inference"), dataset_dir=scan, output_dir="out")
+    done = shell([*command, *flags(of_the_runner)], cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     (mask,) = (tmp_path / "out").glob("*_seg.nii.gz")
     assert np.array_equal(voxels(mask), Model(trained(HEART))(scan).mask.dataobj)
