@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import monai.bundle
@@ -119,6 +120,17 @@ def same_weights(first, second):
 
 def first_scan(folder):
     return next(path for path in sorted(folder.rglob("*.nii.gz")) if "_gt" not in path.name)
+
+
+@contextmanager
+def torch_threads(count):
+    """scripts/test gives each process one thread, on which nothing runs in lanes."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def unused_port():

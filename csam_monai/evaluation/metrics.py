@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ OURS: dict[str, Callable[[np.ndarray, np.ndarray, list[float]], float]] = {
     "hd95": hd95,
 }
 MONAI_NEEDS = "be one of monai.metrics' classes that gives a number per structure, from one-hot masks"
+_USING_A_METRIC = threading.Lock()  # MONAI's keep their values until they are aggregated
 
 
 def _name_of(metric: object) -> str:
@@ -30,7 +32,7 @@ def _name_of(metric: object) -> str:
 def _monai_values(metric: Any, masks: Sequence[np.ndarray], structures: int, spacing: list[float]) -> list[float]:
     values = torch.arange(structures + 1).view(1, -1, 1, 1, 1)
     one_hot = [(torch.from_numpy(mask.copy()) == values).float() for mask in masks]
-    with blaming("metrics", metric, MONAI_NEEDS):
+    with _USING_A_METRIC, blaming("metrics", metric, MONAI_NEEDS):
         metric.reset()
         takes_spacing = "kwargs" in inspect.signature(metric._compute_tensor).parameters  # those in millimetres do
         metric(*one_hot, **{"spacing": spacing} if takes_spacing else {})

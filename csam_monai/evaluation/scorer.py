@@ -59,12 +59,15 @@ class Scorer(CaseEngine):
     def examine(self, case: Case) -> Result:
         result = self.analysis.predict(case, self.masks.get(case.id))
         self.analysis.score(case, result)
-        for entry in result.tables.pop("voxel_uncertainty", ()):  # summed at once: a histogram per case would add up
-            self.voxel_counts[entry["measure"]] = self.voxel_counts.get(entry["measure"], 0) + entry["counts"]
         self.save_preview(case, result)
         if self.save_masks and result.segmentation is not None:
             write_masks(self.folder, case.id, result.segmentation, self.analysis.task)
         return result
+
+    def keep(self, case: Case, result: Result, seconds: float) -> None:
+        for entry in result.tables.pop("voxel_uncertainty", ()):  # summed at once: a histogram per case would add up
+            self.voxel_counts[entry["measure"]] = self.voxel_counts.get(entry["measure"], 0) + entry["counts"]
+        super().keep(case, result, seconds)
 
     def _voxel_uncertainty(self) -> Tables:
         shares, rows = gather(self.voxel_counts), []

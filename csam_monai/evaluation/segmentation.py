@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from csam_monai.inference.pipeline import Pipeline
 from csam_monai.inference.preview import Preview, segmentation_preview
 from csam_monai.inference.results import Row, Tables
 from csam_monai.inference.segmentation import Segmentation, Segmenter
+from csam_monai.inferers.lanes import in_lanes
 from csam_monai.io import Scan, Source
 from csam_monai.io.masks import IGNORED
 from csam_monai.metrics.overlap import dice
@@ -27,6 +28,7 @@ from csam_monai.metrics.uncertainty import histogram
 from csam_monai.transforms.geometry import bare
 from csam_monai.transforms.labels import likeliest
 
+T = TypeVar("T")
 OF_ANY_MASK = {
     "entropy": Check(1.0, "the model is unsure of much of this mask", of_model=True),
     "disagreement": Check(0.25, "the mask changes when the scan is mirrored", of_model=True),
@@ -58,6 +60,10 @@ class SegmentationAnalysis(ScoredAnalysis):
         super().__init__(pipeline, bundle_root)
         self.segmenter = Segmenter(pipeline, uncertainty, gate_samples, plot_gates, seed)
         self.metrics = Metrics(metrics, self.task.labels)
+
+    def each(self, work: Callable[[Case], T], cases: Iterable[Case]) -> Generator[T]:
+        """One case is read, measured and written while the network runs on another."""
+        return in_lanes(work, cases) if self.segmenter.runs_in_lanes else super().each(work, cases)
 
     def predict(self, case: Case, mask: Source | None = None) -> Result:
         inputs, name = case.unlabelled_data(), self.task.first_input

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from csam_monai.inference.segmentation import Segmentation
 from csam_monai.io import Scan, Source
 from csam_monai.io.masks import IGNORED, read_labels
 from csam_monai.io.nifti import written_by_us
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -56,6 +58,10 @@ class Analysis(ABC):
     def file_names(self) -> list[str]:
         """All that may be written into a folder of results, besides masks."""
         return [*RESULT_NAMES, *(f"{name}.csv" for name in self.tables)]
+
+    def each(self, work: Callable[[Case], T], cases: Iterable[Case]) -> Generator[T]:
+        """The results of `work`, in order. A subclass may have several cases under way at once."""
+        yield from map(work, cases)
 
     def require_trained(self) -> None:
         if isinstance(self.pipeline.network, NoWeights):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 from monai.engines import Evaluator
 from tqdm import tqdm
 
@@ -95,7 +97,14 @@ class CaseEngine(Evaluator):
         return self.folder
 
     def examine(self, case: Case) -> Result:
+        """Another case may be examined at the same time. What concerns them all belongs in `keep`."""
         raise NotImplementedError
+
+    @torch.no_grad()
+    def _timed(self, case: Case) -> tuple[Result, float]:
+        started = time.perf_counter()
+        result = self.examine(case)
+        return Result(result.row, result.tables), time.perf_counter() - started
 
     def keep(self, case: Case, result: Result, seconds: float) -> None:
         self.finished[case.id] = Finished(whole_row(case, {**result.row, "seconds": round(seconds, 3)}), result.tables)
@@ -104,9 +113,7 @@ class CaseEngine(Evaluator):
         write_preview(self.folder, case.id, self.analysis.preview(result))
 
     def _iteration(self, engine: Any, batchdata: Any) -> list[Row]:  # type: ignore[override]
-        started = time.perf_counter()
-        result = self.examine(batchdata)
-        self.keep(batchdata, result, time.perf_counter() - started)
+        self.keep(batchdata, *next(self.examined))
         self.progress.update()
         return [self.finished[batchdata.id].row]
 
@@ -116,7 +123,8 @@ class CaseEngine(Evaluator):
         self.data_loader, self.state.epoch_length = share, len(share)
         with tqdm(desc=self.activity, total=len(share), unit="case", disable=rank() > 0 or None) as self.progress:
             if share:
-                with self.mode(self.analysis.pipeline.network):
+                self.examined = self.analysis.each(self._timed, share)
+                with self.mode(self.analysis.pipeline.network), closing(self.examined):
                     Evaluator.run(self)
         self.finished = {name: one for part in gather(self.finished) for name, one in part.items()}
 

@@ -75,7 +75,7 @@ class Model:
         """
         case = self._case(scan, spacing)
         with plain_errors():
-            result = self.analysis.predict(case)
+            (result,) = self.analysis.each(self.analysis.predict, [case])
         tables = tabulate(self.analysis, [Finished(whole_row(case, result.row), result.tables)])
         values = {str(key): value for key, value in tables.pop("cases").to_dict("records")[0].items()}
         if values["warnings"]:

@@ -90,12 +90,12 @@ class Predictor(CaseEngine):
             if message is None:
                 log.exception("%s failed unexpectedly", case.id)
             return Result({"status": "failed", "error": message or f"{case.id}: {error!r}"})
-        if result.row["warnings"]:
-            log.warning("%s: %s", case.id, result.row["warnings"])
         return Result({"status": "ok", **result.row, "error": ""}, result.tables)
 
     def keep(self, case: Case, result: Result, seconds: float) -> None:
         super().keep(case, result, seconds)
+        if result.row.get("warnings"):
+            log.warning("%s: %s", case.id, result.row["warnings"])
         measured = {**result.row, "seconds": round(seconds, 3)}
         entry = Entry(case.id, self._content(case), measured, result.tables) if measured["status"] == "ok" else None
         self.journal.add(entry, self.finished[case.id].row)

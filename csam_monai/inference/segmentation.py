@@ -85,6 +85,13 @@ class Segmenter:
             raise CsamError("The gates are read in FocusInferer's windows. Keep that `inferer`, or drop the option.")
         self.using_gates = threading.Lock()  # sampling and recording them changes the network for a while
 
+    @property
+    def runs_in_lanes(self) -> bool:
+        """Whether a case that is alone still uses both of `in_lanes`' halves of the CPU, for its passes."""
+        reads_gates = self.gate_samples or self.plot_gates
+        on_cpu = self.pipeline.device.type == "cpu"
+        return on_cpu and isinstance(self.pipeline.inferer, FocusInferer) and not reads_gates
+
     def with_mask(self, loaded: Data, mask: np.ndarray) -> Segmentation:
         stack, channels = loaded["stack"], loaded["as_read"]
         inputs = {

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from monai.inferers import Inferer
 from scipy import ndimage
 from torch import Tensor
 
+from csam_monai.inferers.lanes import in_lanes
 from csam_monai.inferers.outputs import main_output
 from csam_monai.runtime import autocast
 
@@ -226,16 +228,24 @@ class FocusInferer(Inferer):
         return F.pad(image, [0, 0, -left, left + width - image.shape[2], -top, top + height - image.shape[1]])
 
     def _predicted(self, windows: Iterator[Tensor], network: Network) -> Iterator[Tensor]:
-        """Each window's probabilities. A CPU takes one at a time, which suits its cache; a GPU would idle."""
-        for first in windows:
-            count = 1 if first.device.type == "cpu" else max(VOXELS_IN_A_PASS // first[0].numel(), 1)
-            batch = first[None] if count == 1 else torch.stack([first, *itertools.islice(windows, count - 1)])
-            with autocast(first.device, self.precision):
-                logits = main_output(network(batch))
-            if not logits.sum(dtype=torch.float32).isfinite():
-                raise FloatingPointError("The network gave non-finite values; its weights are damaged.")
-            planes = logits.permute(0, 1, 4, 2, 3).to(torch.float32, memory_format=torch.contiguous_format)
-            yield from planes.softmax(1).permute(0, 1, 3, 4, 2)
+        """Each window's probabilities. On a CPU a pass holds one window, which suits its cache; a GPU would idle."""
+        first = next(windows)
+        windows, predict = itertools.chain([first], windows), partial(self._pass, network)
+        if first.device.type == "cpu":
+            passes: Iterator[Tensor] = in_lanes(predict, (window[None] for window in windows))
+        else:
+            count = max(VOXELS_IN_A_PASS // first[0].numel(), 1)
+            passes = (predict(torch.stack([one, *itertools.islice(windows, count - 1)])) for one in windows)
+        return itertools.chain.from_iterable(passes)
+
+    @torch.no_grad()
+    def _pass(self, network: Network, batch: Tensor) -> Tensor:
+        with autocast(batch.device, self.precision):
+            logits = main_output(network(batch))
+        if not logits.sum(dtype=torch.float32).isfinite():
+            raise FloatingPointError("The network gave non-finite values; its weights are damaged.")
+        planes = logits.permute(0, 1, 4, 2, 3).to(torch.float32, memory_format=torch.contiguous_format)
+        return planes.softmax(1).permute(0, 1, 3, 4, 2)
 
     def _blend(self, values: Iterable[Tensor], corners: Sequence[Corner], size: Sequence[int]) -> tuple[Tensor, Box]:
         """The weighted mean of the windows' values over the region that they cover, and that region."""

@@ -15,7 +15,7 @@ from csam_monai.bundle.command_line import text_options
 from csam_monai.deploy.export import export_bundle
 from csam_monai.errors import CsamError
 from csam_monai.inference.predictor import Predictor
-from tests.support import CANCER, HEART, ZONAL, evaluate, first_scan, infer, save, table, voxels
+from tests.support import CANCER, HEART, ZONAL, evaluate, first_scan, infer, save, table, torch_threads, voxels
 
 
 @pytest.fixture
@@ -23,11 +23,11 @@ def scans(phantoms, tmp_path):
     return shutil.copytree(phantoms(ZONAL, 6, 1) / "images", tmp_path / "scans")
 
 
-def spy_on_cases(monkeypatch, stop_after=None):
+def spy_on_cases(monkeypatch, stop_at=None):
     seen, examine = [], Predictor.examine
 
     def examining(self, case):
-        if len(seen) == stop_after:
+        if case.id == stop_at:
             raise KeyboardInterrupt
         seen.append(case.id)
         return examine(self, case)
@@ -36,12 +36,19 @@ def spy_on_cases(monkeypatch, stop_after=None):
     return seen
 
 
+@pytest.fixture
+def in_two_lanes():
+    with torch_threads(2):
+        yield
+
+
+@pytest.mark.usefixtures("in_two_lanes")
 def test_inference_continues_after_a_kill_and_with_new_or_changed_scans(trained, scans, tmp_path, monkeypatch):
     bundle, out, files = trained(ZONAL), tmp_path / "out", sorted(scans.iterdir())
     whole = infer(bundle, scans, tmp_path / "whole").drop(columns="seconds")
     late = files[-1].rename(tmp_path / files[-1].name)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        spy_on_cases(patch, stop_after=3)
+        spy_on_cases(patch, stop_at=whole.index[3])
         infer(bundle, scans, out)
     assert list(table(out / "results.csv").index) == list(whole.index[:3])
     with pytest.raises(CsamError, match="--resume True"):
@@ -51,7 +58,7 @@ def test_inference_continues_after_a_kill_and_with_new_or_changed_scans(trained,
     late.rename(files[-1])
     seen = spy_on_cases(monkeypatch)
     assert infer(bundle, scans, out, resume=True).drop(columns="seconds").equals(whole)
-    assert seen == list(whole.index[3:])
+    assert sorted(seen) == list(whole.index[3:])
 
     for file in files[:2]:
         save(file, voxels(file) + 1, nib.load(file).affine)
@@ -60,8 +67,21 @@ def test_inference_continues_after_a_kill_and_with_new_or_changed_scans(trained,
     nib.save(nib.Nifti1Image(drawn, None, corrected.header), corrected.get_filename())
     with pytest.raises(CsamError, match="a mask that was edited"):
         infer(bundle, scans, out, resume=True)
-    assert seen[3:] == list(whole.index[:2]) and np.array_equal(voxels(corrected.get_filename()), drawn)
+    assert sorted(seen[3:]) == list(whole.index[:2]) and np.array_equal(voxels(corrected.get_filename()), drawn)
     assert table(out / "results.csv")["fingerprint"].iloc[0] != whole["fingerprint"].iloc[0]
+
+
+@pytest.mark.usefixtures("in_two_lanes")
+def test_a_case_gets_the_same_result_alone_among_others_and_from_the_call(trained, scans, tmp_path):
+    bundle, (broken, scan, *_) = trained(ZONAL), sorted(scans.iterdir())
+    broken.write_bytes(broken.read_bytes()[:500])
+    with pytest.raises(CsamError, match="1 of 6 cases failed"):
+        infer(bundle, scans, tmp_path / "all")
+    assert list(table(tmp_path / "all" / "results.csv")["status"]) == ["failed"] + ["ok"] * 5
+    (name,) = infer(bundle, scan, tmp_path / "alone").index
+    for file in (f"{name}_seg.nii.gz", f"uncertainty/{name}_uncertainty.nii.gz"):
+        assert (tmp_path / "alone" / file).read_bytes() == (tmp_path / "all" / file).read_bytes()
+    assert np.array_equal(Model(bundle)(scan).mask.dataobj, voxels(tmp_path / "all" / f"{name}_seg.nii.gz"))
 
 
 def test_a_failed_case_leaves_no_mask(trained, scans, tmp_path):
