@@ -32,6 +32,60 @@ def test_the_search_looks_at_every_second_slice_unless_those_show_no_organ(slice
     assert set(seen[:-1]) == searched and seen[-1] == 8
 
 
+def two_structures(window):
+    """Channel 0 holds the labels, and channel 1 how much less than certain of them the network is."""
+    labels, doubt = window[:, :1], window[:, 1:]
+    logits = 40.0 * (labels == torch.arange(3).view(1, 3, 1, 1, 1))
+    return logits * (1 - doubt)
+
+
+def organ_at(top, left, side=14, labels=(1, 2), doubt=0.0):
+    image = torch.zeros(2, 100, 100, 8)
+    part = image[:, top : top + side, left : left + side, 1:7]
+    part[0], part[1] = labels[0], doubt
+    part[0, : side // 2] = labels[1]
+    return image
+
+
+def found_and_passes(image, network=two_structures, **options):
+    seen = []
+    inferer = FocusInferer(window=(32, 32), centre_first=True, **options)
+    probabilities = inferer(image[None], lambda window: seen.append(window.shape[4]) or network(window))
+    return probabilities[0].argmax(0).float(), seen
+
+
+@pytest.mark.parametrize(("top", "left", "glances"), [(43, 43, 1), (55, 43, 2), (56, 25, 2)])
+def test_an_organ_near_the_centre_needs_no_search(top, left, glances):
+    image = organ_at(top, left)
+    mask, passes = found_and_passes(image)
+    assert torch.equal(mask, image[0]) and passes == [4] * glances + [8] * 4
+
+
+@pytest.mark.parametrize("place", [(0, 0, 14), (86, 40, 14), (60, 60, 14), (15, 10, 70)])
+def test_looking_at_the_centre_first_loses_no_organ_that_is_far_off_or_large(place):
+    image = organ_at(*place)
+    assert torch.equal(found_and_passes(image)[0], image[0])
+
+
+@pytest.mark.parametrize("unlike", [{"labels": (1, 1)}, {"doubt": 0.93}], ids=["a structure short", "unsure"])
+def test_a_look_alike_at_the_centre_does_not_end_the_search(unlike):
+    organ = organ_at(2, 80)
+    assert torch.equal(found_and_passes(organ + organ_at(42, 42, 16, **unlike))[0], organ[0])
+
+
+@pytest.mark.parametrize("mirror", [True, False])
+@pytest.mark.parametrize("labels", [(1, 2), (2, 1)])
+def test_a_look_alike_that_convinces_from_one_side_only_does_not_end_the_search(labels, mirror):
+    def one_sided(window):
+        marked = window[:, 1:] > 0
+        rows = [(marked & (window[:, :1] == label)).nonzero()[:, 2].float().mean() for label in (1, 2)]
+        return two_structures(window if rows[0] < rows[1] else window * ~marked)
+
+    organ = organ_at(2, 80)
+    image = organ + organ_at(45, 45, 10, labels, doubt=0.01)
+    assert torch.equal(found_and_passes(image, one_sided, mirror=mirror)[0], organ[0])
+
+
 def test_windows_grow_when_the_first_look_saw_only_a_part():
     image = torch.zeros(1, 2, 100, 75, 1)
     image[:, 0, 5:90, 30:40], image[:, 1, 8:12, 32:36] = 1, 1

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from csam_monai.geometry import Grid, Stack
 from csam_monai.inference.segmentation import Segmentation, Segmenter
-from csam_monai.inferers.focus import Box, Focused, FocusInferer, slices_of
+from csam_monai.inferers.focus import Focused, FocusInferer, slices_of
+from csam_monai.inferers.main_body import Box
 from csam_monai.io import Scan
 from csam_monai.transforms.chains import Data
 from csam_monai.transforms.geometry import bare, grid_of, placed, resized_grid

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from csam_monai.data.facts import Facts
@@ -19,6 +20,7 @@ from csam_monai.inferers import FocusInferer
 from csam_monai.inferers.focus import Focused
 from csam_monai.inferers.uncertainty import entropy, gate_spread, require_gates, slice_gates
 from csam_monai.io import Scan
+from csam_monai.io.mask_shapes import bounding_box
 from csam_monai.networks.attention.gates import LowRankGaussian, SliceGate
 from csam_monai.transforms.chains import Data
 from csam_monai.transforms.geometry import bare, grid_of, moved
@@ -53,6 +55,15 @@ class Segmentation:
         """All the entropy, over the mask's size."""
         size = np.count_nonzero(self.mask)
         return float(self.measures["entropy"].sum()) / size if size and "entropy" in self.measures else None
+
+
+def _entropy_around(foreground: np.ndarray, probabilities: Tensor) -> Tensor:
+    """Most of a view lies beyond the windows, where background is certain."""
+    values = torch.zeros_like(probabilities[0])
+    if (possible := foreground > 0).any():
+        box = bounding_box(possible)
+        values[box] = entropy(probabilities[:, *box])
+    return values
 
 
 class Segmenter:
@@ -104,12 +115,13 @@ class Segmenter:
         stack, source = data["stack"], grid_of(data["image"])
         mask, restored = self.pipeline.mask(data, probabilities)
         segmentation = self.with_mask(data, mask)
-        measures = {"entropy": entropy(restored)}
+        foreground = restored[1:].numpy().sum(0)
+        measures = {"entropy": _entropy_around(foreground, restored)}
         if spread is not None:
             measures["gates"] = moved(spread, source, stack.grid)[0]
         names = sorted(measures, key=lambda name: name != self.measure)
         segmentation.measures = {name: stack.to_stored(measures[name].numpy()) for name in names}
-        segmentation.foreground = stack.to_stored(restored[1:].sum(0).numpy())
+        segmentation.foreground = stack.to_stored(foreground)
         return segmentation
 
     def from_focused(

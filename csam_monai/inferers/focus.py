@@ -17,17 +17,17 @@ from scipy import ndimage
 from torch import Tensor
 
 from csam_monai.inferers.lanes import in_lanes
+from csam_monai.inferers.main_body import NO_VOXELS, Box, main_body
 from csam_monai.inferers.outputs import main_output
 from csam_monai.runtime import autocast
 
-Box = tuple[tuple[int, int], ...]  # (start, stop) along height and width
 Corner = tuple[int, ...]  # of a window: top and left, which may lie outside the image
 Network = Callable[..., Tensor]
 MARGIN = 4  # pixels that must separate the organ from the edge of its windows
 FEWEST_SLICES_TO_HALVE = 6
-NEAR_THE_PEAK = 0.9
-CONFIDENCE_POWER = 8  # a voxel at 0.9 counts as half of one, and a voxel at 0.5 as nothing
-NO_VOXELS = 1e-3  # keeps the logarithm finite
+# Certainties. After two or more mirrored passes nearly all hearts are above 0.7, and their look-alikes below 0.6.
+WORTH_A_LOOK, CONVINCING = 0.6, 0.7
+MOST_GLANCES = 3
 SEARCH_OVERLAP, FINAL_OVERLAP = 0.2, 0.5
 VOXELS_IN_A_PASS = 2**22  # off the CPU: some thirty windows of a small network, and a few gigabytes for the largest
 
@@ -68,6 +68,10 @@ def _view(image: Tensor) -> Box:
     return tuple((0, size) for size in image.shape[1:3])
 
 
+def _thinned(image: Tensor) -> Tensor:
+    return image[..., 1::2] if image.shape[3] >= FEWEST_SLICES_TO_HALVE else image
+
+
 def _starts(span: tuple[int, int], size: int, window: int, overlap: float) -> list[int]:
     low, high = max(span[0] - MARGIN, 0), min(span[1] + MARGIN, size)
     if high - low <= window:
@@ -77,25 +81,8 @@ def _starts(span: tuple[int, int], size: int, window: int, overlap: float) -> li
 
 
 def _bounds(mask: Tensor) -> Box | None:
-    boxes = ndimage.find_objects(mask.any(2).cpu().numpy().astype(np.uint8))
+    boxes = ndimage.find_objects(mask.cpu().numpy().any(2).astype(np.uint8))
     return tuple((side.start, side.stop) for side in boxes[0]) if boxes else None
-
-
-def _main_body(structures: Tensor) -> Tensor:
-    """The connected region most like the organ, from its structures' probabilities (K - 1, H, W, L).
-
-    Size alone would mislead: a look-alike can be large, but it is seldom confident of every structure at once.
-    With no foreground at all, the region is around the likeliest voxel.
-    """
-    foreground = structures.sum(0).cpu().numpy().T
-    regions, _ = ndimage.label(foreground >= min(0.5, NEAR_THE_PEAK * foreground.max()))
-    inside = regions > 0
-    confident_voxels = [
-        np.bincount(regions[inside], structure.T[inside] ** CONFIDENCE_POWER)[1:]
-        for structure in structures.cpu().numpy()
-    ]
-    likeness = np.log(np.array(confident_voxels) + NO_VOXELS).sum(0)  # a product, which a missing structure ruins
-    return torch.from_numpy(likeness.argmax() + 1 == regions.T)
 
 
 def _disagreement(by_window: Sequence[Sequence[Tensor]], means: Sequence[Tensor]) -> Tensor:
@@ -118,6 +105,9 @@ class FocusInferer(Inferer):
         mirror: average the final windows with their `mirrors`, each a set of axes of (H, W, L) to flip. The default
             flips every axis in half of four passes. Name only axes that training flips.
         single_organ: look only around the likeliest region. False covers every region.
+        centre_first: look near the centre first, and skip the search if the final passes are sure of every structure
+            there. It suits an organ of several structures that is seldom far from the centre, such as the heart.
+            With one structure, or a twin elsewhere in the view, certainty does not rule out a better region.
         guide_channel: the organ is already marked in this input channel, so skip the search.
         precision: `auto`, `float32` or `bfloat16`.
     """
@@ -131,12 +121,17 @@ class FocusInferer(Inferer):
         mirror: bool = True,
         mirrors: Sequence[Sequence[int]] = ((0, 1), (0, 2), (1, 2)),
         single_organ: bool = True,
+        centre_first: bool = False,
         guide_channel: int | None = None,
         precision: str = "auto",
     ) -> None:
         self.window = tuple(window)
-        self.mirrors = [[], *([axis + 1 for axis in axes] for axes in mirrors if mirror)]
+        flips = [[axis + 1 for axis in axes] for axes in mirrors]
+        self.mirrors = [[], *flips] if mirror else [[]]
+        # A look-alike seldom convinces from two sides, and the final passes may have only one.
+        self.mirror_of_glances = flips[0] if flips else []
         self.single_organ, self.guide_channel, self.precision = single_organ, guide_channel, precision
+        self.centre_first = centre_first and single_organ and guide_channel is None
 
     def __call__(self, inputs: Tensor, network: Network, *args: Any, **kwargs: Any) -> Tensor:
         images = inputs.as_subclass(Tensor)
@@ -145,19 +140,30 @@ class FocusInferer(Inferer):
     @torch.no_grad()
     def segment(self, image: Tensor, network: Network) -> Focused:
         """One volume (C, H, W, L)."""
-        box = self._locate(image, network)
+        if self.centre_first and (box := self._near_the_centre(image, network)):
+            found = self._segment_around(image, box, network)
+            if main_body(found.probabilities[1:]).certainty >= CONVINCING:
+                return found
+        return self._segment_around(image, self._locate(image, network), network)
+
+    def _segment_around(self, image: Tensor, box: Box, network: Network) -> Focused:
         while True:
             (found,) = self.segment_within([image], box, network)
             box = self.grown(found, image)
             if box == found.box:
                 return found
 
-    @torch.no_grad()
     def segment_within(
         self, images: Sequence[Tensor], box: Box, network: Network, mirror: bool = True
     ) -> Iterator[Focused]:
         """Volumes of one size whose organ is known to lie in `box`, such as the frames of a series."""
-        size, mirrors = images[0].shape[1:3], self.mirrors if mirror else [[]]
+        return self._averaged(images, box, network, self.mirrors if mirror else [[]])
+
+    @torch.no_grad()
+    def _averaged(
+        self, images: Sequence[Tensor], box: Box, network: Network, mirrors: Sequence[list[int]]
+    ) -> Iterator[Focused]:
+        size = images[0].shape[1:3]
         corners = self._corners(box, size, FINAL_OVERLAP)
         windows = (self._cut(image, corner) for image in images for corner in corners)
         passes = self._predicted((window.flip(axes) for window in windows for axes in mirrors), network)
@@ -197,15 +203,34 @@ class FocusInferer(Inferer):
             grown.append((low, high))
         return tuple(grown)
 
+    def _fits_a_window(self, image: Tensor) -> bool:
+        return all(size <= window for size, window in zip(image.shape[1:3], self.window, strict=True))
+
+    def _near_the_centre(self, image: Tensor, network: Network) -> Box | None:
+        """The box of what may be the organ. A window starts at the centre, and follows it until all of it shows."""
+        if self._fits_a_window(image):
+            return None
+        box = tuple((size // 2, size // 2) for size in image.shape[1:3])
+        for _ in range(MOST_GLANCES):
+            (seen,) = self._averaged([_thinned(image)], box, network, [self.mirror_of_glances])
+            body = main_body(seen.probabilities[1:])
+            if body.certainty < WORTH_A_LOOK:
+                return None
+            spans = zip(seen.region, body.box, strict=True)
+            box = tuple((start + first, start + last) for (start, _), (first, last) in spans)
+            if self._clear_of(body.box, seen, image) == seen.box:
+                break
+        return box
+
     def _locate(self, image: Tensor, network: Network) -> Box:
         view = _view(image)
-        if all(size <= window for (_, size), window in zip(view, self.window, strict=True)):
+        if self._fits_a_window(image):
             return view
         if self.guide_channel is not None:
             return _bounds(image[self.guide_channel] > 0) or view
         # One organ shows on every second slice too, at half the cost. Scattered regions may not.
         if self.single_organ and image.shape[3] >= FEWEST_SLICES_TO_HALVE:
-            structures = self._search(image[..., 1::2], network)
+            structures = self._search(_thinned(image), network)
             if (structures.flatten(1).amax(1) > 0.5).all():
                 return self._organ(structures) or view
         return self._organ(self._search(image, network)) or view
@@ -217,7 +242,7 @@ class FocusInferer(Inferer):
         return self._blend((one[1:] for one in passes), corners, image.shape[1:3])[0]
 
     def _organ(self, structures: Tensor) -> Box | None:
-        return _bounds(_main_body(structures) if self.single_organ else structures.sum(0) > 0.5)
+        return main_body(structures).box if self.single_organ else _bounds(structures.sum(0) > 0.5)
 
     def _corners(self, box: Box, size: Sequence[int], overlap: float) -> list[Corner]:
         axes = zip(box, size, self.window, strict=True)
@@ -242,9 +267,9 @@ class FocusInferer(Inferer):
     def _pass(self, network: Network, batch: Tensor) -> Tensor:
         with autocast(batch.device, self.precision):
             logits = main_output(network(batch))
-        if not logits.sum(dtype=torch.float32).isfinite():
-            raise FloatingPointError("The network gave non-finite values; its weights are damaged.")
         planes = logits.permute(0, 1, 4, 2, 3).to(torch.float32, memory_format=torch.contiguous_format)
+        if not planes.sum().isfinite():
+            raise FloatingPointError("The network gave non-finite values; its weights are damaged.")
         return planes.softmax(1).permute(0, 1, 3, 4, 2)
 
     def _blend(self, values: Iterable[Tensor], corners: Sequence[Corner], size: Sequence[int]) -> tuple[Tensor, Box]:

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from csam_monai.errors import CsamError
-from csam_monai.inferers.focus import Box, FocusInferer
+from csam_monai.inferers.focus import FocusInferer
+from csam_monai.inferers.main_body import Box
 from csam_monai.networks import SliceSegmenter
 from csam_monai.networks.attention.gates import LowRankGaussian, SliceGate
 

@@ -12,6 +12,11 @@ def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
     return tuple(slice(span[0], span[-1] + 1) for span in spans)
 
 
+def section_sizes(mask: np.ndarray) -> np.ndarray:
+    """The non-zero voxels in each slice. NumPy counts a whole array several times faster than along an axis."""
+    return np.array([np.count_nonzero(plane.ravel("K")) for plane in np.moveaxis(mask, 2, 0)])
+
+
 def enclosure(inner: np.ndarray, outer: np.ndarray) -> float:
     """The share of the outline of `inner` that touches `outer`."""
     inner, outer = (np.pad(mask, ((1, 1), (1, 1), (0, 0))) for mask in (inner, outer))

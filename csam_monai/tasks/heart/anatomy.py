@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from csam_monai.evaluation.checks import Check, Signs
 from csam_monai.geometry import Grid
-from csam_monai.io.mask_shapes import bounding_box, enclosure, roundness
+from csam_monai.io.mask_shapes import bounding_box, enclosure, roundness, section_sizes
 from csam_monai.tasks.heart.profile import LEFT, RIGHT, WALL
 
 USUAL_DIAMETER_MM = 72  # of an adult's left ventricle with its wall
@@ -36,7 +36,7 @@ OF_THE_CYCLE = {
 
 def outer_diameter(ventricle: np.ndarray, grid: Grid) -> float:
     """Of the disc with the area of its largest section, in mm."""
-    return 2 * math.sqrt(np.count_nonzero(ventricle, (0, 1)).max() * grid.spacing[:2].prod() / math.pi)
+    return 2 * math.sqrt(section_sizes(ventricle).max() * grid.spacing[:2].prod() / math.pi)
 
 
 def _share_in_fragments(part: np.ndarray) -> float:
@@ -48,7 +48,7 @@ def _share_in_fragments(part: np.ndarray) -> float:
 
 def _along_the_slices(part: np.ndarray) -> tuple[int, float]:
     """A structure swells and then tapers. Gives the slices that it skips, and the share that its dips lack."""
-    sections = np.count_nonzero(part, (0, 1))
+    sections = section_sizes(part)
     without_dips = np.minimum(np.maximum.accumulate(sections), np.maximum.accumulate(sections[::-1])[::-1])
     skipped = (sections == 0) & (without_dips > SPECK * sections.max())
     return int(skipped.sum()), 1 - sections.sum() / without_dips.sum()

@@ -10,6 +10,7 @@ import numpy as np
 
 from csam_monai.geometry import Grid
 from csam_monai.io.mask_names import label_named
+from csam_monai.io.mask_shapes import section_sizes
 from csam_monai.tasks.heart.masks import MASK_RULES, STRUCTURES
 
 RIGHT, WALL, LEFT = STRUCTURES
@@ -57,9 +58,7 @@ class Profile:
     @classmethod
     def of(cls, mask: np.ndarray, grid: Grid, labels: Mapping[str, int], image: np.ndarray | None = None) -> Profile:
         """The arrays have their slices last. Without an `image`, no slice counts as dark."""
-        ml = {
-            name: (np.count_nonzero(mask == value, (0, 1)) * grid.voxel_ml).tolist() for name, value in labels.items()
-        }
+        ml = {name: (section_sizes(mask == value) * grid.voxel_ml).tolist() for name, value in labels.items()}
         dark = [] if image is None else np.flatnonzero(dark_among(thinned(image))).tolist()
         return cls(ml, float(grid.spacing[2]), dark)
 

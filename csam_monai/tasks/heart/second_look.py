@@ -43,7 +43,7 @@ def _adjustment(segmenter: Segmenter, data: Data, found: Segmentation) -> Adjust
         return None
     zoom = 1.0
     if LEFT in labels and WALL in labels:
-        ventricle = np.isin(found.stack.from_stored(found.mask), (labels[LEFT], labels[WALL]))
+        ventricle = found.stack.from_stored((found.mask == labels[LEFT]) | (found.mask == labels[WALL]))
         diameter = outer_diameter(ventricle, found.stack.grid)
         if diameter and not FAMILIAR_DIAMETERS_MM[0] < diameter < FAMILIAR_DIAMETERS_MM[1]:
             zoom = float(np.clip(USUAL_DIAMETER_MM / diameter, 1 / MOST_ZOOM, MOST_ZOOM))
