@@ -12,6 +12,7 @@ from torch import Tensor
 from csam_monai.geometry import Grid, Stack
 from csam_monai.inference.segmentation import Segmentation, Segmenter
 from csam_monai.inferers.focus import Focused, FocusInferer, slices_of
+from csam_monai.inferers.lanes import in_lanes
 from csam_monai.inferers.main_body import Box
 from csam_monai.io import Scan
 from csam_monai.transforms.chains import Data
@@ -98,14 +99,15 @@ class Frames:
             self.box, waiting = grown, [] if grown == self.box else list(self.data)
         self._restore(focused)
 
+    def _restored(self, data: Data, focused: Focused) -> Segmentation:
+        sizes = zip(focused.region, data["image"].shape[1:3], data["stack"].grid.shape[:2], strict=True)
+        (down, rows), (across, columns) = (_interpolation(*axis) for axis in sizes)
+        planes = down @ focused.probabilities.permute(0, 3, 1, 2).cpu() @ across.T
+        return self.segmenter.from_focused(_cropped(data, (rows, columns)), focused, planes.permute(0, 2, 3, 1))
+
     def _restore(self, focused: Mapping[int, Focused]) -> None:
-        for frame, one in focused.items():
-            data = self.data[frame]
-            sizes = zip(one.region, data["image"].shape[1:3], data["stack"].grid.shape[:2], strict=True)
-            (down, rows), (across, columns) = (_interpolation(*axis) for axis in sizes)
-            planes = down @ one.probabilities.permute(0, 3, 1, 2).cpu() @ across.T
-            cropped = _cropped(data, (rows, columns))
-            self.found[frame] = self.segmenter.from_focused(cropped, one, planes.permute(0, 2, 3, 1))
+        restored = in_lanes(lambda frame: self._restored(self.data[frame], focused[frame]), focused)
+        self.found.update(zip(focused, restored, strict=True))
 
     def refine(self, frames: Iterable[int]) -> list[int]:
         """Returns those of the frames that had not had the mirrored passes."""

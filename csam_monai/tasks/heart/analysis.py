@@ -22,6 +22,7 @@ from csam_monai.inference.analysis import Result
 from csam_monai.inference.frames import Frames, joined
 from csam_monai.inference.results import Tables
 from csam_monai.inference.segmentation import Segmentation
+from csam_monai.inferers.lanes import in_lanes
 from csam_monai.io import Scan, Source
 from csam_monai.io.masks import IGNORED
 from csam_monai.tasks.heart.agreement import agreement_summary
@@ -91,7 +92,8 @@ class HeartAnalysis(SegmentationAnalysis):
 
     def _segmented_frames(self, case: Case, scan: Scan, usable: Sequence[int]) -> tuple[dict[int, Segmentation], Cycle]:
         """The mirrored passes go to the frames at the curve's two extremes, until those are settled."""
-        data = {frame: self.pipeline.prepare(own) for frame, own in self._frame_inputs(case, scan, usable).items()}
+        prepared = in_lanes(self.pipeline.prepare, self._frame_inputs(case, scan, usable).values())
+        data = dict(zip(usable, prepared, strict=True))
         frames = Frames(self.segmenter, data)
         _, adjusted = second_look(self.segmenter, data[usable[0]], frames.found[usable[0]])
         if adjusted:

@@ -22,6 +22,12 @@ JUMP = 0.25  # of the largest volume, beyond both neighbouring frames
 BRIEF = 0.1  # of the cycle: the volume changes little in this time near its extremes
 
 
+def _mean_correlations(columns: np.ndarray) -> np.ndarray:
+    """Of each with all, itself included. `np.corrcoef` would wake BLAS threads, which then spin beside the network."""
+    standardised = (columns - columns.mean(0, float)) / columns.std(0, float)
+    return (standardised * standardised.mean(1, keepdims=True)).mean(0)
+
+
 def frames_without_signal(cine: np.ndarray) -> dict[int, str]:
     """Frame -> its fault, from the image (X, Y, Z, T) alone."""
     pixels = thinned(cine).reshape(-1, cine.shape[3])
@@ -31,7 +37,7 @@ def frames_without_signal(cine: np.ndarray) -> dict[int, str]:
     faults = dict.fromkeys(np.flatnonzero(dark).tolist(), "left out as blank or dark")
     lit = np.flatnonzero(~dark & (np.ptp(pixels, axis=0) > 0))
     if len(lit) > 2:
-        likeness = np.corrcoef(pixels[:, lit].T).mean(0) - 1 / len(lit)
+        likeness = _mean_correlations(pixels[:, lit]) - 1 / len(lit)
         unlike = lit[likeness < UNLIKE * np.median(likeness)]
         faults |= (
             dict.fromkeys(unlike.tolist(), "left out as unlike the rest of the cine") if len(unlike) < len(lit) else {}
