@@ -18,7 +18,8 @@ from typing import TypeVar
 import torch
 from threadpoolctl import ThreadpoolController
 
-Item, Value = TypeVar("Item"), TypeVar("Value")
+Item = TypeVar("Item")
+Value = TypeVar("Value")
 LANES = 2
 MOST_UNDER_WAY = 2 * LANES  # so that one slow item does not stop the other lane
 
