@@ -25,8 +25,8 @@ Corner = tuple[int, ...]  # of a window: top and left, which may lie outside the
 Network = Callable[..., Tensor]
 MARGIN = 4  # pixels that must separate the organ from the edge of its windows
 FEWEST_SLICES_TO_HALVE = 6
-# Certainties. After two or more mirrored passes nearly all hearts are above 0.7, and their look-alikes below 0.6.
-WORTH_A_LOOK, CONVINCING = 0.6, 0.7
+# Certainties. The final passes give most hearts over 0.8, and gave none of their look-alikes 0.7.
+WORTH_A_LOOK, CONVINCING = 0.6, 0.73
 MOST_GLANCES = 3
 SEARCH_OVERLAP, FINAL_OVERLAP = 0.2, 0.5
 VOXELS_IN_A_PASS = 2**22  # off the CPU: some thirty windows of a small network, and a few gigabytes for the largest
