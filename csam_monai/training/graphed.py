@@ -70,7 +70,7 @@ class GraphedStep:
         return loss.detach()
 
     def _on_device(self, sample: Sample) -> Sample:
-        return Sample(*(tensor.to(self.device, non_blocking=True) for tensor in sample[:2]))
+        return Sample(sample.image.to(self.device, non_blocking=True), sample.target.to(self.device, non_blocking=True))
 
     def _record(self, sample: Sample) -> _Recording:
         graph, sample = torch.cuda.CUDAGraph(), self._on_device(sample)

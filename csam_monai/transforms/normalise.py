@@ -61,7 +61,8 @@ class Normalised(MapTransform):
             source = torch.from_numpy(without_spikes(source.numpy()))
             low, high = np.percentile(source.numpy().ravel("K"), [0.5, 99.5])
             channel.copy_(source.clamp(low, high) if high > low else source)
-            mean, deviation = float(channel.mean()), float(channel.std())
+            # In float32 the mean would depend on the number of threads.
+            mean, deviation = float(channel.mean(dtype=torch.float64)), float(channel.std())
             channel.sub_(mean).div_(deviation)
         return result
 
