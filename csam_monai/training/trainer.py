@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -33,6 +34,8 @@ from csam_monai.training.validator import Validator
 
 log = logging.getLogger(__name__)
 MOST_WORKERS = 8
+# Python's default, a fork server, would import the user's script again, and pickle every transform and cached case.
+START_METHOD = "fork" if sys.platform == "linux" else None
 
 
 @dataclass(frozen=True)
@@ -137,6 +140,7 @@ class Trainer(SupervisedTrainer):
         data, state, recipe = self.training_run.data, self.state, self.recipe
         on_cpu = state.device.type == "cpu"
         usual_workers = 0 if on_cpu else min(usable_cores() - 1, MOST_WORKERS)
+        workers = usual_workers if recipe.num_workers is None else recipe.num_workers
         state.iteration = state.epoch_length * state.epoch
         self.data_loader = DataLoader(
             data.samples,
@@ -144,7 +148,8 @@ class Trainer(SupervisedTrainer):
                 len(data.train), recipe.batch_size, recipe.seed, range(state.epoch, state.max_epochs)
             ),
             collate_fn=_joined,
-            num_workers=usual_workers if recipe.num_workers is None else recipe.num_workers,
+            num_workers=workers,
+            multiprocessing_context=START_METHOD if workers else None,
             generator=torch.Generator(),  # of its own, so that it leaves the network's random stream alone
             pin_memory=not on_cpu,
         )
