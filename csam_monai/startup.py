@@ -4,8 +4,10 @@ import atexit
 import ctypes
 import gc
 import logging
+import os
 import platform
 import re
+import sys
 import warnings
 
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -34,9 +36,19 @@ def warn_once_per_kind() -> None:
     warnings.filterwarnings("ignore", "The string .* is unlikely to represent the intended person name")  # a pseudonym
 
 
+def skip_last_collection() -> None:
+    """For `atexit`. Triton, which torch loads, would list what is not collected as leaks, on C's standard error."""
+    gc.freeze()
+    if "triton" in sys.modules and platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.fopen.restype = ctypes.c_void_p
+        if nowhere := libc.fopen(os.fsencode(os.devnull), b"w"):
+            ctypes.c_void_p.in_dll(libc, "stderr").value = nowhere  # Python's own stream stays open
+
+
 def tune_our_process() -> None:
     warn_once_per_kind()
     keep_freed_memory()
     # Searching MONAI's imports for garbage, and again on exit, takes seconds.
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    atexit.register(skip_last_collection)

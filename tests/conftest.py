@@ -1,3 +1,4 @@
+import atexit
 import gc
 import os
 from pathlib import Path
@@ -8,7 +9,7 @@ from filelock import FileLock
 from hypothesis import settings
 from monai.transforms import Randomizable
 
-from csam_monai.startup import keep_freed_memory
+from csam_monai.startup import keep_freed_memory, skip_last_collection
 from csam_monai.tasks.phantoms import write_phantoms
 from tests.support import APPENDICITIS, CANCER, HEART, PLACENTA, ZONAL, train, unused_port
 
@@ -20,6 +21,7 @@ EPOCHS_TO_LEARN = {HEART: 12, ZONAL: 10, CANCER: 12, PLACENTA: 8, APPENDICITIS: 
 def pytest_collection_finish():
     """As the commands do. Otherwise each full collection searches all of MONAI's imports for garbage."""
     gc.freeze()
+    atexit.register(skip_last_collection)
     keep_freed_memory()
 
 

@@ -24,3 +24,17 @@ def test_only_our_commands_change_the_process():
     done = shell([sys.executable, "-c", LIBRARY_USE])
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("Invalid value") == 1
+
+
+COMMAND = """
+import atexit, sys
+from csam_monai.startup import tune_our_process
+atexit.register(print, "last words", file=sys.stderr)
+tune_our_process()
+import torch._dynamo  # loads Triton where it is installed, as MONAI does
+"""
+
+
+def test_a_command_ends_with_its_own_messages_only():
+    done = shell([sys.executable, "-c", COMMAND])
+    assert done.returncode == 0 and done.stderr.endswith("last words\n"), done.stderr
