@@ -51,7 +51,7 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def write_file(path: Path, content: str | bytes | memoryview, durable: bool = True) -> None:
+def write_file(path: Path, content: str | bytes, durable: bool = True) -> None:
     with replacing(path, durable) as temporary:
         temporary.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
 

@@ -17,7 +17,7 @@ from csam_monai.files import write_file
 def save_tensors(path: Path, value: Mapping[str, Any]) -> None:
     buffer = io.BytesIO()  # torch would report a full disk as a corrupt archive
     torch.save(value, buffer)
-    write_file(path, buffer.getbuffer())
+    write_file(path, buffer.getvalue())
 
 
 def load_tensors(path: Path) -> dict[str, Any]:
