@@ -37,7 +37,8 @@ class Canvas:
     def radius(self, centre: Any, radii: Any) -> np.ndarray:
         """Below 1 inside the ellipsoid."""
         parts = zip(self.world, centre, np.broadcast_to(radii, 3), strict=True)
-        return np.sqrt(sum((((axis - middle) / size) ** 2).astype(np.float32) for axis, middle, size in parts))
+        x, y, z = ((((axis - middle) / size) ** 2).astype(np.float32) for axis, middle, size in parts)
+        return np.sqrt(x + y + z)
 
     def inside(self, centre: Any, radii: Any) -> np.ndarray:
         return self.radius(centre, radii) < 1

@@ -26,6 +26,7 @@ def signal_warnings(array: np.ndarray, slice_axis: int, *, physical: bool) -> li
         return ["the image is nearly blank: it holds only noise"]
 
     blank = np.ptp(sample, axis=1) == 0
+    brightness: np.ndarray
     if physical:
         brightness = (~blank).astype(np.float32)
     else:
