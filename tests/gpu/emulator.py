@@ -23,8 +23,11 @@ from torch.utils import _foreach_utils
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
+from csam_monai.startup import tune_our_process
+
 aten = torch.ops.aten
 ROOT = Path(__file__).parents[2]
+MATRIX_PRODUCTS = (aten.mm.default, aten.bmm.default, aten.addmm.default, aten.baddbmm.default)
 GPU = torch.device("cuda", 0)
 # To C++ the tensors are "xla": CUDA's autocast accepts those, and autograd asks no driver about them.
 DISGUISE = torch.device("xla", 0)
@@ -153,9 +156,11 @@ def _compute(func, args, kwargs):
         kwargs["device"] = torch.device("cpu")
     if func.overloadpacket is aten._to_copy:
         kwargs["non_blocking"] = False
+    dtypes = {x.dtype for x in args if isinstance(x, torch.Tensor)}
     is_convolution = func.overloadpacket in (aten.convolution, aten.convolution_backward)
-    if is_convolution and args[0].dtype in (torch.bfloat16, torch.float16):
-        # The CPU's own are slow in float16, and wrong on shallow volumes in bfloat16.
+    is_product = func in MATRIX_PRODUCTS and len(dtypes) == 1  # mixed types must still fail
+    if (is_convolution or is_product) and args[0].dtype in (torch.bfloat16, torch.float16):
+        # The CPU's own are slow without 16-bit instructions, and convolve shallow volumes wrongly in bfloat16.
         result = func(*tree_map_only(torch.Tensor, torch.Tensor.float, args), **kwargs)
         return tree_map_only(torch.Tensor, lambda x: x.to(args[0].dtype), result)
     return func(*args, **kwargs)
@@ -201,6 +206,7 @@ def _borrow_the_meta_devices_guard():
 
 def install(capability=(9, 0), free_bytes=80 << 30):
     """A capability below (8, 0) is a GPU without bfloat16."""
+    tune_our_process()
     _borrow_the_meta_devices_guard()
     torch._C._set_only_lift_cpu_tensors(True)
     answers = {
