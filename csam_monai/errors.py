@@ -38,7 +38,7 @@ def suggest(name: object, known: Iterable[str]) -> str:
     return (f"Did you mean '{close[0]}'? " if close else "") + f"Choose from: {', '.join(names)}."
 
 
-def choose(what: str, name: object, table: Mapping[str, T]) -> T:
+def choose[T](what: str, name: object, table: Mapping[str, T]) -> T:
     if not isinstance(name, str) or name not in table:
         raise CsamError(f"Unknown {what} '{name}'. {suggest(name, table)}")
     return table[name]

@@ -92,7 +92,7 @@ def world_size() -> int:
     return dist.get_world_size() if dist.is_initialized() else 1
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every rank's value, on every rank."""
     values = [value] * world_size()
     if world_size() > 1:
@@ -100,7 +100,7 @@ def gather(value: T) -> list[T]:
     return values
 
 
-def from_first_rank(value: T) -> T:
+def from_first_rank[T](value: T) -> T:
     values = [value]
     if world_size() > 1:
         dist.broadcast_object_list(values)

@@ -105,7 +105,7 @@ def from_training(*, config: Config, entry: str, **changes: Any) -> Any:
     return Config(parser)[entry]
 
 
-def takes_entries(factory: Callable[..., T]) -> Callable[..., T]:
+def takes_entries[T](factory: Callable[..., T]) -> Callable[..., T]:
     """Marks a factory whose arguments, where the config does not pass them, are its entries of the same names."""
     names = inspect.signature(factory).parameters
 

@@ -80,7 +80,7 @@ def _misspelt_components(config: Config) -> Iterator[str]:
             continue  # a bundle's own scripts join the import path later
         try:
             known = inspect.signature(found).parameters  # type: ignore[arg-type]
-        except (TypeError, ValueError):  # a built-in
+        except TypeError, ValueError:  # a built-in
             continue
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values()):
             unknown = [key for key in component if key not in known and key != "config" and not key.startswith("_")]

@@ -132,7 +132,7 @@ def _workflow(files: Sequence[Path], options: Mapping[str, Any]) -> _Workflow:
             value = options[key] = os.path.abspath(value)  # MONAI would evaluate it
         try:
             parser[key] = value
-        except (KeyError, TypeError, IndexError, ValueError):
+        except KeyError, TypeError, IndexError, ValueError:
             raise CsamError(f"Unknown option --{key}: the config has no such part. Correct it.") from None
     return _Workflow(parser, [Path(file) for file in files], options)
 

@@ -89,7 +89,7 @@ class CaseCache:
         try:
             with safe_open(path, "pt") as entry:
                 metadata = entry.metadata()
-        except (OSError, SafetensorError):  # absent or cut short
+        except OSError, SafetensorError:  # absent or cut short
             metadata = self._write(path, case, content)
         if json.loads(metadata["has_ignored"]):
             self.has_ignored = True

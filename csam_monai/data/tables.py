@@ -107,7 +107,7 @@ def header_of(path: Path, fits: Callable[[list[str]], bool], rename: Rename = li
         with path.open("rb") as stream:
             head = stream.read(HEAD_BYTES).replace(b"\0", b"").decode(errors="replace")
         found = _header(path, "\n".join(head.splitlines()), fits, rename)
-    except (OSError, CsamError):
+    except OSError, CsamError:
         return None
     return found[2] if found else None
 

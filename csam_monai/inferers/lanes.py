@@ -43,7 +43,7 @@ def _openmp() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="openmp")
 
 
-def _run_in(lane: _Lane, function: Callable[[Item], Value], item: Item) -> Value:
+def _run_in[Item, Value](lane: _Lane, function: Callable[[Item], Value], item: Item) -> Value:
     torch.get_num_threads()  # torch sets up a new thread at its first use, which would undo the limit
     outer, _current.lane = _current.lane, lane
     try:
@@ -61,7 +61,7 @@ def _threads_of_a_free_lane() -> int | None:
     return None if left_over else threads
 
 
-def in_lanes(function: Callable[[Item], Value], items: Iterable[Item]) -> Generator[Value]:
+def in_lanes[Item, Value](function: Callable[[Item], Value], items: Iterable[Item]) -> Generator[Value]:
     """As `map`, with results and errors in order. Closing it waits for the items that have begun, and drops the rest.
 
     Calls may nest: the outermost that has several items takes the lanes. `function` must set its own gradient mode

@@ -48,7 +48,7 @@ def reading(source: Source) -> Iterator[None]:
     """Names the file that a library fails on."""
     try:
         yield
-    except (CsamError, MemoryError, ImportError):
+    except CsamError, MemoryError, ImportError:
         raise
     except Exception as error:  # the readers raise a dozen kinds for a damaged file
         reason = (str(error).strip().splitlines() or [type(error).__name__])[-1]

@@ -40,7 +40,7 @@ def label_colours(labels: Mapping[str, int]) -> dict[str, str]:
     return {name: COLOURS[place % len(COLOURS)] for place, name in enumerate(by_value)}
 
 
-def _as_svg(draw: Callable[Arguments, Axes]) -> Callable[Arguments, str]:
+def _as_svg[**Arguments](draw: Callable[Arguments, Axes]) -> Callable[Arguments, str]:
     @wraps(draw)
     def drawn(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> str:
         import matplotlib  # slow to import, and most inference reports have no plot
