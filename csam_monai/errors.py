@@ -8,9 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 from types import TracebackType
-from typing import TypeVar
 
-T = TypeVar("T")
 LONGEST_CAUSE = 300
 
 

@@ -6,7 +6,7 @@ import logging
 import os
 from contextlib import AbstractContextManager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -14,7 +14,6 @@ import torch.distributed as dist
 from csam_monai.errors import CsamError, choose
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 PRECISIONS = {
     "auto": None,
     **dict.fromkeys(("float32", "fp32"), torch.float32),

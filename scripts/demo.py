@@ -19,9 +19,9 @@ MOST_CASES = 20  # keeps the demo short
 def on_phantoms(out: Path) -> None:
     write_phantoms(NAME, out / "phantoms")
     write_phantoms(NAME, out / "unseen", patients=2, seed=1)
-    run_config(
-        [find_bundle(NAME) / "configs" / "train.json"], dataset_dir=out / "phantoms", output_dir=out / "run", epochs=6
-    )
+    coarse = {"spacing": [3, 3], "window": [64, 64], "epochs": 6}  # enough for phantoms, and three times as quick
+    training = find_bundle(NAME) / "configs" / "train.json"
+    run_config([training], dataset_dir=out / "phantoms", output_dir=out / "run", **coarse)
     for config, folder in (("evaluate.json", "scores"), ("inference.json", "predictions")):
         run_config([out / "run" / NAME / "configs" / config], dataset_dir=out / "unseen", output_dir=out / folder)
     print("\nPhantom scores show that the pipeline learns. They are not accuracy.")

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from monai.bundle import ConfigParser, ConfigWorkflow
 
@@ -17,7 +17,6 @@ from csam_monai.bundle.entries import Entries, reached_from
 from csam_monai.errors import CsamError
 from csam_monai.files import read_json
 
-T = TypeVar("T")
 FROM_TRAINING = "csam_monai.bundle.from_training"
 
 

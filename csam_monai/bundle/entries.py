@@ -18,7 +18,7 @@ MODEL_IDS = ("task", "network_def", "preprocessing", "inferer", "postprocessing"
 PER_USE: Entries = {
     "bundle_root": {"_target_": "csam_monai.bundle.bundle_root"},
     **dict.fromkeys(("series", "test_site", "num_workers")),
-    "graphs": True,
+    "graphs": False,
     "device": "auto",
     "precision": "auto",
     "resume": False,

@@ -19,6 +19,7 @@ COPIED = (
     "configs/long.json",
     "configs/multi_gpu_train.json",
     "configs/paper.json",
+    "configs/robust.json",
 )
 PACKAGE = Path(__file__).resolve().parent.parent
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -37,6 +38,7 @@ class Task:
     codes: ClassVar[Mapping[str, Any]] = {}  # structure -> its coded category and type, for DICOM SEG
     names_views: ClassVar[bool] = True  # False where a stack follows the organ, at any angle to the patient
     any_finer_spacing: ClassVar[bool] = False  # True where all three axes are averaged down to a fixed grid
+    finest_pixel_mm: ClassVar[float] = math.inf  # scanners go this fine for the organ, whatever training saw
 
     name: str
     inputs: Mapping[str, str]

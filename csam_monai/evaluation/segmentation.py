@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,6 @@ from csam_monai.metrics.uncertainty import histogram
 from csam_monai.transforms.geometry import bare
 from csam_monai.transforms.labels import likeliest
 
-T = TypeVar("T")
 OF_ANY_MASK = {
     "entropy": Check(1.0, "the model is unsure of much of this mask", of_model=True),
     "disagreement": Check(0.25, "the mask changes when the scan is mirrored", of_model=True),
@@ -61,7 +60,7 @@ class SegmentationAnalysis(ScoredAnalysis):
         self.segmenter = Segmenter(pipeline, uncertainty, gate_samples, plot_gates, seed)
         self.metrics = Metrics(metrics, self.task.labels)
 
-    def each(self, work: Callable[[Case], T], cases: Iterable[Case]) -> Generator[T]:
+    def each[T](self, work: Callable[[Case], T], cases: Iterable[Case]) -> Generator[T]:
         """One case is read, measured and written while the network runs on another."""
         return in_lanes(work, cases) if self.segmenter.runs_in_lanes else super().each(work, cases)
 

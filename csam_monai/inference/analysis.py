@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,8 +23,6 @@ from csam_monai.inference.segmentation import Segmentation
 from csam_monai.io import Scan, Source
 from csam_monai.io.masks import IGNORED, read_labels
 from csam_monai.io.nifti import written_by_us
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -59,7 +57,7 @@ class Analysis(ABC):
         """All that may be written into a folder of results, besides masks."""
         return [*RESULT_NAMES, *(f"{name}.csv" for name in self.tables)]
 
-    def each(self, work: Callable[[Case], T], cases: Iterable[Case]) -> Generator[T]:
+    def each[T](self, work: Callable[[Case], T], cases: Iterable[Case]) -> Generator[T]:
         """The results of `work`, in order. A subclass may have several cases under way at once."""
         yield from map(work, cases)
 

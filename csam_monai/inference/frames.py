@@ -124,7 +124,7 @@ def joined(scan: Scan, frames: Mapping[int, Segmentation], name: str, marks: Map
     mask, uncertainty = (np.zeros(scan.array.shape, np.uint8, order="F") for _ in range(2))
     for frame, found in frames.items():
         corner = np.rint(scan.grid.indices_of(found.scan.grid, np.zeros(3))).astype(int)
-        part = tuple(map(slice, corner, corner + found.mask.shape, strict=False))
+        part = tuple(map(slice, corner, corner + found.mask.shape, strict=True))
         mask[..., frame][part] = found.mask
         if found.uncertainty is not None:
             uncertainty[..., frame][part] = found.uncertainty

@@ -13,13 +13,10 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
 
 import torch
 from threadpoolctl import ThreadpoolController
 
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 LANES = 2
 MOST_UNDER_WAY = 2 * LANES  # so that one slow item does not stop the other lane
 

@@ -6,7 +6,7 @@ import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ParamSpec
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,6 @@ STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
 }
 MOST_NAMED = 8  # outliers in a plot
-Arguments = ParamSpec("Arguments")
 
 
 def label_colours(labels: Mapping[str, int]) -> dict[str, str]:

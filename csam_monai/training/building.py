@@ -44,7 +44,7 @@ def build_trainer(
     seed: int = 0,
     precision: str = "auto",
     num_workers: int | None = None,
-    graphs: bool = True,
+    graphs: bool = False,
     output_dir: str | None = None,
     cache_dir: str | None = None,
     resume: bool = False,

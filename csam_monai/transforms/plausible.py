@@ -85,7 +85,8 @@ def _spacing_fault(name: str, spacing: np.ndarray, task: Task) -> CsamError | No
     axes = (("pixels", "pixel_mm"), ("pixels", "pixel_mm"), ("slices", "slice_mm"))
     for (what, key), mm in zip(axes, spacing, strict=True):
         low, high = (task.trained_on or {}).get(key, (mm, mm))
-        if mm > high * task.spacing_tolerance or (mm < low / task.spacing_tolerance and not task.any_finer_spacing):
+        may_be_finer = task.any_finer_spacing or (key == "pixel_mm" and mm >= task.finest_pixel_mm)
+        if mm > high * task.spacing_tolerance or (mm < low / task.spacing_tolerance and not may_be_finer):
             return fault(
                 name,
                 found=f"a spacing of {mm:.3g} mm between {what}",

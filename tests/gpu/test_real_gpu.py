@@ -16,9 +16,9 @@ def test_replayed_steps_learn_what_plain_ones_do(phantoms, tmp_path, monkeypatch
     options = {"epochs": 2, "learning_rate": 0.001, "precision": "float32", "network_options#csam#uncertainty": False}
     weights = {}
     for name, changes in {
-        "start": {"learning_rate": 1e-9, "graphs": False},
-        "plain": {"graphs": False},
-        "graphs": {},
+        "start": {"learning_rate": 1e-9},
+        "plain": {},
+        "graphs": {"graphs": True},
     }.items():
         assert not recorded
         bundle = train(HEART, phantoms(HEART), tmp_path / name, **options | changes)

@@ -5,9 +5,11 @@ import shutil
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 import pytest
 import SimpleITK as sitk
 import torch
+from nibabel.processing import resample_from_to
 
 from csam_monai import Model
 from csam_monai.bundle.config import written_out
@@ -169,7 +171,7 @@ def test_sampled_uncertainty_is_seeded_and_gates_are_plotted(trained, phantoms, 
     assert table(tmp_path / "gates.csv")["gate"].between(0, 1).all()
 
 
-@pytest.mark.parametrize("name", NAMES[1:])
+@pytest.mark.parametrize("name", NAMES[2:])
 def test_inference_without_weights_says_how_to_get_them(name, phantoms, tmp_path):
     with pytest.raises(CsamError, match=r"(?s)no trained weights.*run training"):
         infer(name, phantoms(name, 6, 1), tmp_path / "out")
@@ -179,8 +181,6 @@ def test_inference_without_weights_says_how_to_get_them(name, phantoms, tmp_path
 def test_the_cancer_bundle_makes_missing_zones(trained, phantoms, tmp_path):
     data = shutil.copytree(phantoms(CANCER, 6, 1), tmp_path / "data")
     table(data / "manifest.csv").drop(columns="zones").to_csv(data / "manifest.csv")
-    with pytest.raises(CsamError, match="--zonal_bundle"):
-        evaluate(trained(CANCER), data / "manifest.csv", tmp_path / "refused")
     scores = evaluate(trained(CANCER), data / "manifest.csv", tmp_path / "out", zonal_bundle=trained(ZONAL))
     assert scores["structures"]["lesion"]["dice_where_present"] > 0.7 and scores["auc"] > 0.8
     assert len(table(tmp_path / "out" / "lesions.csv")) >= scores["true_lesions"] > 0
@@ -195,6 +195,39 @@ def test_shipped_weights_segment_a_real_heart_and_keep_its_header(real_data, tmp
         and mask.header.get_zooms() == nib.load(scan).header.get_zooms()
     )
     assert dice(mask.get_fdata(), voxels(str(scan).replace(".nii", "_gt.nii"))) > 0.88
+
+
+def test_shipped_zone_weights_take_a_raw_study_to_volumes_and_a_dicom_seg(real_data, tmp_path):
+    (row,) = infer(ZONAL, real_data / "prostatex" / "dicom", tmp_path).to_dict("records")
+    assert row["gland_volume_ml"] == pytest.approx(
+        row["volume_ml_peripheral_zone"] + row["volume_ml_transition_zone"], abs=0.1
+    )
+    assert 20 < row["gland_volume_ml"] < 80 and len(list(tmp_path.rglob("*.dcm"))) == 1
+
+
+def test_shipped_zone_weights_take_the_finest_scans_but_not_a_header_in_centimetres(real_data):
+    scan, model = (
+        nib.load(real_data / "prostatex_cohort" / table(real_data / "prostatex_cohort/zones.csv")["image"].iloc[0]),
+        Model("zones"),
+    )
+    image, spacing = scan.get_fdata(), np.array(scan.header.get_zooms())
+    finer = nib.Nifti1Image(image.repeat(2, 0).repeat(2, 1), scan.affine * [0.5, 0.5, 1, 1])
+    assert spacing[0] / 2 < 0.3
+    assert model(finer).values["gland_volume_ml"] == pytest.approx(model(scan).values["gland_volume_ml"], rel=0.03)
+    with pytest.raises(CsamError, match="spacing"):
+        model(nib.Nifti1Image(image, scan.affine * [0.1, 0.1, 0.1, 1]))
+
+
+def test_the_shipped_weights_make_the_cancer_bundles_zones_by_default(real_data, trained, tmp_path):
+    cohort = real_data / "prostatex_cohort"
+    first = table(cohort / "cancer.csv").iloc[0]
+    pd.DataFrame([{"id": "case"} | {name: cohort / first[name] for name in ("t2", "adc", "hbv")}]).to_csv(
+        tmp_path / "raw.csv", index=False
+    )
+    infer(trained(CANCER), tmp_path / "raw.csv", tmp_path / "out", spacing_tolerance=4)
+    (made,) = (tmp_path / "out" / "zones").iterdir()
+    another_models = resample_from_to(nib.load(cohort / first["zones"]), nib.load(made), order=0).get_fdata()
+    assert dice(voxels(made) == 2, another_models == 2) > 0.75
 
 
 def test_a_real_prostate_gives_one_mask_from_every_format(real_data, trained, tmp_path):
