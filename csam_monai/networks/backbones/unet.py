@@ -16,15 +16,6 @@ def transposed(dims: int, coarser: int, finer: int) -> nn.Module:
     return layer("ConvTranspose", dims)(coarser, finer, 2, stride=2, bias=False)
 
 
-class Residual(nn.Module):
-    def __init__(self, block: nn.Module) -> None:
-        super().__init__()
-        self.block = block
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.block(x)
-
-
 class UpStage(nn.Module):
     def __init__(self, up: nn.Module, block: nn.Module) -> None:
         super().__init__()
@@ -56,7 +47,6 @@ class UNet(Backbone):
     Args:
         heads: above 1, that many less one coarser decoder levels are supervised too.
         slice_shift: put a `SliceShift` between the two convolutions of each block below the finest level.
-        residual_blocks: for each level of the encoder, how many blocks follow its first, each added to its input.
     """
 
     def __init__(
@@ -69,7 +59,6 @@ class UNet(Backbone):
         upsampling: str = "bilinear",
         heads: int = 1,
         slice_shift: bool = False,
-        residual_blocks: Sequence[int] = (),
     ) -> None:
         super().__init__()
         up = choose("upsampling", upsampling, {"bilinear": UpConv, "transposed": transposed})
@@ -85,9 +74,6 @@ class UNet(Backbone):
             return nn.Sequential(OrderedDict([*named[:2], ("shift", SliceShift(c_out)), *named[2:]]))
 
         self.encoder = Encoder(dims, in_channels, features, block)
-        for level, width, count in zip(self.encoder.levels, features, residual_blocks, strict=False):
-            for index in range(count):
-                level.add_module(f"residual_{index}", Residual(block(width, width)))
         stages = [
             UpStage(up(dims, coarser, finer), block(2 * finer, finer))
             for coarser, finer in zip(features[::-1], features[-2::-1], strict=False)
