@@ -67,8 +67,7 @@ class Frames:
         self.found: dict[int, Segmentation] = {}
         self.unrefined: set[int] = set()
         inferer = self.pipeline.inferer
-        reads_gates = segmenter.gate_samples or segmenter.plot_gates
-        if isinstance(inferer, FocusInferer) and not reads_gates and all(map(self._can_share, self.data.values())):
+        if isinstance(inferer, FocusInferer) and not segmenter.reads_gates and all(map(self._can_share, data.values())):
             self.inferer = inferer
             self._segment_together()
         else:

@@ -105,7 +105,7 @@ class Predictor(CaseEngine):
         return (has_no_file or mask_path(self.folder, case.id).is_file()) and entry.content == self._content(case)
 
     def _take_up_earlier_work(self) -> None:
-        """Cases that are no longer in the data set keep their rows, unless they are there under another name."""
+        """A finished case that the data set lacks keeps its row, unless it is there under another name."""
         earlier, cases = self.journal.read(), {case.id: case for case in self.cases}
         renamed = (
             {self._content(case) for case in self.cases if case.id not in earlier} if set(earlier) - set(cases) else ()

@@ -92,16 +92,19 @@ class Segmenter:
             require_gates(pipeline.network, LowRankGaussian, "--uncertainty gates or --gate_samples")
         if plot_gates:
             require_gates(pipeline.network, SliceGate, "--plot_gates")
-        if (self.gate_samples or plot_gates) and not isinstance(pipeline.inferer, FocusInferer):
+        if self.reads_gates and not isinstance(pipeline.inferer, FocusInferer):
             raise CsamError("The gates are read in FocusInferer's windows. Keep that `inferer`, or drop the option.")
         self.using_gates = threading.Lock()  # sampling and recording them changes the network for a while
 
     @property
+    def reads_gates(self) -> bool:
+        return bool(self.gate_samples or self.plot_gates)
+
+    @property
     def runs_in_lanes(self) -> bool:
         """Whether a case that is alone still uses both of `in_lanes`' halves of the CPU, for its passes."""
-        reads_gates = self.gate_samples or self.plot_gates
         on_cpu = self.pipeline.device.type == "cpu"
-        return on_cpu and isinstance(self.pipeline.inferer, FocusInferer) and not reads_gates
+        return on_cpu and isinstance(self.pipeline.inferer, FocusInferer) and not self.reads_gates
 
     def with_mask(self, loaded: Data, mask: np.ndarray) -> Segmentation:
         stack, channels = loaded["stack"], loaded["as_read"]
@@ -153,7 +156,7 @@ class Segmenter:
 
     def from_prepared(self, data: Data) -> Segmentation:
         pipeline = self.pipeline
-        if self.gate_samples or self.plot_gates:
+        if self.reads_gates:
             return self._with_gates(data)
         if not isinstance(pipeline.inferer, FocusInferer):
             return self.from_probabilities(data, pipeline.probabilities(data["image"]))

@@ -34,6 +34,7 @@ from csam_monai.training.graphed import GraphedStep
 from csam_monai.training.objective import Objective
 from csam_monai.training.samples import Batches, Sample, Samples
 from csam_monai.training.schedules import Rates
+from csam_monai.training.trainer import START_METHOD
 
 GPU = torch.device("cuda", 0)
 RUNS_AT_ONCE, STEPS_AHEAD, WORKERS = 15, 8, 4
@@ -72,7 +73,12 @@ class Feed:
 
     def volumes(self, epochs: int) -> Iterator[tuple[int, Sample]]:
         keys = [key for (key,) in Batches(len(self.cases), 1, self.seed, range(epochs))]
-        workers = {"num_workers": WORKERS, "prefetch_factor": 4, "pin_memory": True}
+        workers = {
+            "num_workers": WORKERS,
+            "prefetch_factor": 4,
+            "pin_memory": True,
+            "multiprocessing_context": START_METHOD,
+        }
         loader = DataLoader(self.samples, None, sampler=keys, collate_fn=_contiguous, **workers)
         return zip((case for case, _ in keys), loader, strict=True)
 
